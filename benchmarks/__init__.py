@@ -1,0 +1,1 @@
+"""Benchmarks: ratios to peers and baselines, each taken within one run."""

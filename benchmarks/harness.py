@@ -1,0 +1,77 @@
+"""Timing, inputs and tables for the benchmarks."""
+
+import os
+import platform
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ascend3d.tables import format_table
+from ascend3d.testing.scenes import room_scene, street_scene
+
+DATA = Path(os.environ.get("ASCEND3D_DATA") or Path(__file__).parents[2] / "shared" / "data")
+CORES = len(os.sched_getaffinity(0))
+
+
+def describe_machine() -> str:
+    """What the figures were taken on."""
+    scans = "real scans" if DATA.is_dir() else "generated scenes (set ASCEND3D_DATA for real scans)"
+    return f"{platform.machine()}, {CORES} cores, PyTorch {torch.__version__}, {scans}"
+
+
+@cache
+def street_scan(frame: int = 1) -> np.ndarray:
+    """KITTI frame 0 or 1 as (N, 4), or a generated street where the data is missing."""
+    if not DATA.is_dir():
+        return street_scene(frame)
+    return np.fromfile(DATA / "scans" / f"kitti_{frame:06}.bin", np.float32).reshape(-1, 4)
+
+
+@cache
+def room_scan() -> np.ndarray:
+    """An indoor scan as (N, 3), or a generated room where the data is missing."""
+    from ascend3d.data import read_points
+
+    return read_points(DATA / "scans" / "room_scan1.pcd") if DATA.is_dir() else room_scene(110_000)
+
+
+def thread_counts() -> Iterator[int]:
+    """Give PyTorch, and so ascend3d, one thread and then all cores. Pass the count on to peers."""
+    before = torch.get_num_threads()
+    try:
+        for count in sorted({1, CORES}):
+            torch.set_num_threads(count)
+            yield count
+    finally:
+        torch.set_num_threads(before)
+
+
+def best_ms(call: Callable[[], object], seconds: float = 0.15) -> float:
+    """The fastest of the calls that fit into `seconds`, and at least two, after a warm-up."""
+    call()
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < seconds:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times) * 1e3
+
+
+def fastest(peers: Mapping[str, Callable[[], object]], seconds: float = 0.15) -> tuple[str, float]:
+    """The name and the milliseconds of the fastest of `peers`."""
+    times = {name: best_ms(call, seconds) for name, call in peers.items()}
+    return min(times.items(), key=lambda entry: entry[1])
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a Markdown table under a heading. Floats get three significant digits."""
+    cells = [[_figure(cell) if isinstance(cell, float) else cell for cell in row] for row in rows]
+    print(f"\n### {title}\n\n{format_table(header, cells)}", flush=True)
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"

@@ -1,0 +1,79 @@
+"""The on-disk cache of Numba kernels.
+
+Numba's own raises where no folder is writable or an entry is damaged, misses edits to a callee in
+another file, and shares an index between processes that write at once. This one keeps a file per
+compiled signature, named by everything that it depends on.
+"""
+
+import contextlib
+import pickle
+import sys
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+
+from ascend3d.files import atomic_write
+from ascend3d.toolchain import cache_directory, digest
+
+
+class KernelCache(NullCache):
+    """Stands in a Numba dispatcher's `_cache`. Whatever cannot be read or written is compiled."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        try:
+            # The checksum in the zlib stream is what detects damage.
+            payload = zlib.decompress(self._path(sig, target_context.codegen()).read_bytes())
+        except (OSError, zlib.error):
+            return None
+        return CompileResult._rebuild(target_context, *pickle.loads(payload))
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        if cres.library.has_dynamic_globals:  # It holds addresses of this process.
+            return
+        with contextlib.suppress(OSError), atomic_write(self._path(sig, cres.codegen)) as draft:
+            draft.write_bytes(zlib.compress(dumps(cres._reduce()), 1))
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        function = self._function
+        captured = [cell.cell_contents for cell in function.__closure__ or ()]
+        identity = (
+            function.__qualname__,
+            function.__code__.co_firstlineno,
+            signature,
+            codegen.magic_tuple(),
+            sys.version,
+            numba.__version__,
+            np.__version__,
+        )
+        key = digest([repr(identity), dumps(captured), _source_digest(function.__module__)])
+        return cache_directory() / "numba" / key
+
+
+@cache
+def _source_digest(module_name: str) -> str:
+    """Hash a module's source, and that of each module of this folder that it draws on."""
+    reached, pending = {module_name}, [module_name]
+    while pending:
+        for value in list(vars(sys.modules[pending.pop()]).values()):
+            home = (
+                value.__name__
+                if isinstance(value, ModuleType)
+                else getattr(value, "__module__", "")
+            )
+            if str(home).startswith(f"{__package__}.") and home not in reached:
+                reached.add(home)
+                pending.append(home)
+    return digest(Path(str(sys.modules[name].__file__)) for name in sorted(reached))

@@ -1,0 +1,201 @@
+"""Turning a declaration into a `torch.ops.ascend3d` operator with all its executions."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
+from importlib import import_module
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ascend3d.memory import require_memory
+from ascend3d.op_host.attributes import REQUIRED, Attribute
+from ascend3d.op_host.declaration import Operator, Problem
+from ascend3d.op_host.shapes import describe_violation
+from ascend3d.sim.context import active_run
+
+# `Library` rather than `custom_op`: a third of the overhead, and no import of Dynamo.
+LIBRARY = torch.library.Library("ascend3d", "DEF")
+
+Tensors = Sequence[Tensor | None]
+Execute = Callable[[Problem, Tensors], Sequence[Tensor]]
+
+_SCHEMA_TYPES = {"float": "float", "int": "int", "ints": "int[1]"}
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    """The name that declarations use for `dtype`."""
+    return str(dtype).removeprefix("torch.")
+
+
+def require_tensor(name: str, value: object) -> None:
+    """Raise a TypeError that names the argument unless `value` is a tensor."""
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
+
+
+def register(operator: Operator, *, autocast: bool = False) -> Callable[..., Any]:
+    """Define `torch.ops.ascend3d.<name>`, and return the function that its public wrapper calls.
+
+    That function takes the inputs, then the attributes, all by position. With `autocast`, floating
+    inputs take the autocast dtype inside an autocast region, as a convolution's do.
+    """
+    LIBRARY.define(_schema(operator), tags=(torch.Tag.pt2_compliant_tag,))
+    overload = getattr(torch.ops.ascend3d, operator.name).default
+    LIBRARY.impl(operator.name, _kernel(operator, _resolve_real, _run_on_host), "CPU")
+    LIBRARY.impl(operator.name, _kernel(operator, _resolve_real, _run_on_npu), "PrivateUse1")
+    fake = _kernel(operator, _resolve_symbolic, _allocate)
+    torch.library.register_fake(overload, fake, lib=LIBRARY)
+    if autocast:
+        for device, key in (("cpu", "AutocastCPU"), ("npu", "AutocastPrivateUse1")):
+            LIBRARY.impl(operator.name, partial(_run_autocast, overload, device, key), key)
+
+    export = _kernel(operator, _resolve_symbolic, _export)
+    inputs, attributes = operator.inputs, operator.attributes
+
+    def call(*arguments: Any) -> Any:
+        positional, keywords = [], {}
+        for port, tensor in zip(inputs, arguments, strict=False):
+            if tensor is not None or not port.optional:
+                require_tensor(port.name, tensor)
+            positional.append(tensor)
+        for attribute, value in zip(attributes, arguments[len(inputs) :], strict=True):
+            if attribute.default is REQUIRED:
+                positional.append(attribute.typed(value))
+            elif value is not attribute.default:
+                keywords[attribute.name] = attribute.typed(value)
+        if is_exporting_onnx():
+            return export(*positional, **keywords)
+        return overload(*positional, **keywords)
+
+    return call
+
+
+def is_exporting_onnx() -> bool:
+    """Whether `torch.onnx.export` is tracing this call. Eager calls never load `torch.onnx`."""
+    return (torch.compiler.is_compiling() or torch.jit.is_tracing()) and (
+        torch.onnx.is_in_onnx_export()
+    )
+
+
+def _schema(operator: Operator) -> str:
+    def parameter(attribute: Attribute) -> str:
+        optional = "?" if attribute.default is None else ""
+        default = "" if attribute.default is REQUIRED else f"={attribute.default}"
+        return f"{_SCHEMA_TYPES[attribute.kind]}{optional} {attribute.name}{default}"
+
+    parameters = [
+        f"Tensor? {port.name}=None" if port.optional else f"Tensor {port.name}"
+        for port in operator.inputs
+    ]
+    parameters += [parameter(each) for each in operator.attributes if each.default is REQUIRED]
+    if keywords := [parameter(a) for a in operator.attributes if a.default is not REQUIRED]:
+        parameters += ["*", *keywords]
+    outputs = ", ".join(["Tensor"] * len(operator.outputs))
+    return f"{operator.name}({', '.join(parameters)}) -> ({outputs})"
+
+
+def _kernel(
+    operator: Operator, resolve: Callable[..., Problem], execute: Execute
+) -> Callable[..., Any]:
+    """A dispatcher kernel that checks the call, then executes it."""
+    count = len(operator.inputs)
+    names = [attribute.name for attribute in operator.attributes]
+
+    def kernel(*arguments: Any, **attributes: Any) -> Any:
+        # The dispatcher leaves off trailing arguments that have their default.
+        tensors = (*arguments[:count], *[None] * (count - len(arguments)))
+        attributes.update(zip(names, arguments[count:], strict=False))
+        _require_one_device(operator, tensors)
+        outputs = execute(resolve(operator, tensors, attributes), tensors)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    return kernel
+
+
+def _require_one_device(operator: Operator, tensors: Sequence[Any]) -> None:
+    device = tensors[0].device
+    for port, tensor in zip(operator.inputs, tensors, strict=True):
+        if tensor is not None and tensor.device != device:
+            first = operator.inputs[0].name
+            raise ValueError(f"{port.name} must be on {device}, as {first} is, got {tensor.device}")
+
+
+def _resolve_real(operator: Operator, tensors: Tensors, attributes: dict[str, Any]) -> Problem:
+    return _resolve_cached(
+        operator,
+        tuple([None if each is None else (each.shape, each.dtype) for each in tensors]),
+        tuple([(k, tuple(v) if type(v) is list else v) for k, v in attributes.items()]),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _resolve_cached(
+    operator: Operator,
+    operands: tuple[tuple[torch.Size, torch.dtype] | None, ...],
+    attributes: tuple[tuple[str, Any], ...],
+) -> Problem:
+    shapes = [None if operand is None else operand[0] for operand in operands]
+    dtypes = [None if operand is None else dtype_name(operand[1]) for operand in operands]
+    return operator.resolve(shapes, dtypes, dict(attributes))
+
+
+def _resolve_symbolic(operator: Operator, tensors: Tensors, attributes: dict[str, Any]) -> Problem:
+    def require(condition: Any, message: str, *values: Any) -> None:
+        torch._check_value(condition, lambda: describe_violation(message, *values))
+
+    shapes: list[Any] = [None if tensor is None else tensor.shape for tensor in tensors]
+    if torch.jit.is_tracing():  # The TorchScript tracer hands out sizes as tensors.
+        shapes = [None if shape is None else [int(size) for size in shape] for shape in shapes]
+    dtypes = [None if tensor is None else dtype_name(tensor.dtype) for tensor in tensors]
+    return operator.resolve(shapes, dtypes, attributes, require)
+
+
+def _allocate(problem: Problem, tensors: Sequence[Any]) -> list[Tensor]:
+    outputs = zip(problem.output_shapes, problem.output_dtypes, strict=True)
+    return [tensors[0].new_empty(shape, dtype=getattr(torch, dtype)) for shape, dtype in outputs]
+
+
+def _run_on_host(problem: Problem, tensors: Tensors) -> Sequence[Tensor]:
+    name = problem.operator.name
+    for shape, dtype in zip(problem.output_shapes, problem.output_dtypes, strict=True):
+        require_memory(math.prod(shape) * getattr(torch, dtype).itemsize, f"the output of {name}")
+    # Read here, not in the public wrapper, where a context variable would break `fullgraph`.
+    run = active_run()
+    if run is not None:
+        from ascend3d.sim.operators import simulate_operator
+
+        return simulate_operator(run, problem, tensors)
+    if problem.is_empty:
+        return _allocate(problem, tensors)
+    outputs = _cpu_function(name)(*tensors, *problem.attribute_values)
+    return (outputs,) if isinstance(outputs, Tensor) else outputs
+
+
+@cache
+def _cpu_function(name: str) -> Callable[..., Any]:
+    return getattr(import_module(f"ascend3d.cpu.{name}"), name)
+
+
+def _run_on_npu(problem: Problem, tensors: Tensors) -> Sequence[Tensor]:
+    from ascend3d.framework.eager import run_operator
+
+    return run_operator(problem, tensors)
+
+
+def _export(problem: Problem, tensors: Tensors) -> Sequence[Tensor]:
+    from ascend3d.framework.onnx import export_operator
+
+    return export_operator(problem, tensors)
+
+
+def _run_autocast(overload: Any, device: str, key: str, *arguments: Any, **keywords: Any) -> Any:
+    dtype = torch.get_autocast_dtype(device)
+    lowered = [
+        each.to(dtype) if isinstance(each, Tensor) and each.is_floating_point() else each
+        for each in arguments
+    ]
+    keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+    with torch._C._ExcludeDispatchKeyGuard(keys):
+        return overload(*lowered, **keywords)
