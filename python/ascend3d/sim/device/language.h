@@ -1,0 +1,64 @@
+// What the vendor's compiler gives every kernel without an include.
+//
+// Qualifiers such as __global__, __aicore__ and __gm__ are not macros: the build reads them in the
+// preprocessed text and then removes them. The simulator's own headers do not use them.
+#pragma once
+
+#include "address.h"
+#include "numeric.h"
+#include "record.h"
+
+enum pipe_t {
+  PIPE_S = 0,
+  PIPE_V = 1,
+  PIPE_M = 2,
+  PIPE_MTE1 = 3,
+  PIPE_MTE2 = 4,
+  PIPE_MTE3 = 5,
+  PIPE_ALL = 6,
+  PIPE_FIX = 10,
+};
+
+enum event_t {
+  EVENT_ID0,
+  EVENT_ID1,
+  EVENT_ID2,
+  EVENT_ID3,
+  EVENT_ID4,
+  EVENT_ID5,
+  EVENT_ID6,
+  EVENT_ID7,
+};
+
+namespace sim {
+
+// Constant while a core runs.
+[[gnu::const]] int64_t block_index() noexcept;
+[[gnu::const]] int64_t block_count() noexcept;
+[[gnu::const]] int64_t sub_block_index() noexcept;
+[[gnu::const]] int64_t sub_block_count() noexcept;
+[[gnu::const]] bool is_cube_core() noexcept;
+[[gnu::const]] bool is_vector_core() noexcept;
+
+void set_flag(Pipe source, Pipe target, int id);
+void wait_flag(Pipe source, Pipe target, int id);
+void pipe_barrier(Pipe pipe);
+
+}  // namespace sim
+
+// Variables, not macros, because kernels also use these names for their own. Each core has its
+// values restored whenever it resumes.
+extern "C" const int64_t block_idx, block_num;
+
+#define ASCEND_IS_AIC (::sim::is_cube_core())
+#define ASCEND_IS_AIV (::sim::is_vector_core())
+
+inline int64_t get_block_idx() { return sim::block_index(); }
+inline int64_t get_block_num() { return sim::block_count(); }
+inline void set_flag(pipe_t source, pipe_t target, event_t id) {
+  sim::set_flag(sim::Pipe(source), sim::Pipe(target), id);
+}
+inline void wait_flag(pipe_t source, pipe_t target, event_t id) {
+  sim::wait_flag(sim::Pipe(source), sim::Pipe(target), id);
+}
+inline void pipe_barrier(pipe_t pipe) { sim::pipe_barrier(sim::Pipe(pipe)); }

@@ -1,0 +1,66 @@
+// The chip's 16-bit floating-point types, and a run-time name for every element type.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace sim {
+
+// All conversions round to nearest, ties to even.
+[[gnu::const]] float half_to_float(uint16_t bits) noexcept;
+[[gnu::const]] uint16_t float_to_half(float value) noexcept;
+[[gnu::const]] float bfloat16_to_float(uint16_t bits) noexcept;
+[[gnu::const]] uint16_t float_to_bfloat16(float value) noexcept;
+
+template <float (*Widen)(uint16_t) noexcept, uint16_t (*Narrow)(float) noexcept>
+struct Float16 {
+  uint16_t bits;
+
+  Float16() = default;
+  template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
+  Float16(T value) : bits(Narrow(static_cast<float>(value))) {}
+  operator float() const { return Widen(bits); }
+
+  Float16& operator+=(float other) { return *this = *this + other; }
+  Float16& operator-=(float other) { return *this = *this - other; }
+  Float16& operator*=(float other) { return *this = *this * other; }
+  Float16& operator/=(float other) { return *this = *this / other; }
+};
+
+}  // namespace sim
+
+using half = sim::Float16<sim::half_to_float, sim::float_to_half>;
+using bfloat16_t = sim::Float16<sim::bfloat16_to_float, sim::float_to_bfloat16>;
+
+namespace sim {
+
+// Whole arrays, much faster than one element at a time.
+void widen(const half* source, float* destination, size_t count);
+void widen(const bfloat16_t* source, float* destination, size_t count);
+void narrow(const float* source, half* destination, size_t count);
+void narrow(const float* source, bfloat16_t* destination, size_t count);
+
+enum class Type : uint8_t { I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32 };
+
+template <class T>
+constexpr Type type_of() {
+  if constexpr (std::is_same_v<T, half>) {
+    return Type::F16;
+  } else if constexpr (std::is_same_v<T, bfloat16_t>) {
+    return Type::BF16;
+  } else if constexpr (std::is_same_v<T, float>) {
+    return Type::F32;
+  } else {
+    static_assert(std::is_integral_v<T>, "the simulator does not implement this element type");
+    return Type(2 * __builtin_ctz(sizeof(T)) + std::is_unsigned_v<T>);
+  }
+}
+
+constexpr int size_of(Type type) {
+  return type == Type::F32 ? 4 : type >= Type::F16 ? 2 : 1 << (int(type) / 2);
+}
+
+const char* name_of(Type type);
+
+}  // namespace sim

@@ -1,0 +1,136 @@
+// What an instruction's implementation is written against.
+//
+// An API call has two halves. Its header holds a thin inline wrapper, which is compiled into the
+// kernel and counted as the kernel's scalar work. The wrapper calls a plain function in a .cpp
+// file under this folder, which is compiled once, optimised, and looks like this:
+//
+//   begin(Pipe::V, "Abs");
+//   require_architecture({2201, 3510});
+//   Bytes from = read(source, {bytes}), to = write(destination, {bytes});
+//   ... compute to.data, and set to.poison from from.poison ...
+//   emit(record::vector(...));
+//
+// The kernel's file and line are found from the call stack, so no call passes them.
+#pragma once
+
+#include <cstring>
+#include <initializer_list>
+
+#include "address.h"
+#include "numeric.h"
+#include "record.h"
+
+namespace sim {
+
+// Failing ends the launch. The message follows the kernel's location and the instruction's name.
+
+enum class Rule {
+  Bounds,
+  Alignment,
+  Capacity,
+  Uninitialised,
+  UnwrittenOutput,
+  Synchronisation,
+  Race,
+  Unsupported,    // the chip lacks the instruction, the element type or the parameter's value
+  Unimplemented,  // the chip has it and the simulator does not
+  Crash,
+  Hang,
+  Argument,  // the launch's arguments do not fit the kernel's parameters
+};
+
+[[noreturn, gnu::format(printf, 2, 3)]] void fail(Rule rule, const char* format, ...);
+
+// The chip's __NPU_ARCH__: 1001, 2002, 2201 or 3510.
+int architecture();
+// The size of an on-chip buffer in bytes; zero where this core has none.
+uint32_t capacity(Space space);
+const char* name_of(Space space);
+
+// Fails unless the chip is one of those listed. `feature` names a part of the instruction.
+void require_architecture(std::initializer_list<int> having, const char* feature = nullptr);
+void require_type(Type type, std::initializer_list<Type> allowed);
+void require_range(const char* parameter, int64_t value, int64_t lowest, int64_t highest);
+
+// The compiler's automatic synchronisation sees tensors, and is blind to raw pointers.
+enum class Operands { Tensors, Pointers };
+
+// Starts an instruction; the accesses that follow belong to it. `name` must be a literal.
+void begin(Pipe pipe, const char* name, Operands operands = Operands::Tensors);
+// Appends to the timing model's record. Call it after the instruction's reads and writes, which
+// may insert automatic synchronisation. An instruction may emit any number of records.
+void emit(Instruction instruction);
+
+// `planes` groups of `rows` runs of `bytes`. Pitches are bytes from start to start.
+struct Extent {
+  uint64_t bytes;
+  uint64_t rows = 1;
+  uint64_t pitch = 0;
+  uint64_t planes = 1;
+  uint64_t plane_pitch = 0;
+};
+
+// Memory and its shadow. A set bit in `poison[i]` says that the same bit of `data[i]` derives
+// from memory that was never written. Poison may be moved and computed with: it is an error only
+// in an output when the launch ends, or where `require_defined` is called.
+struct Bytes {
+  uint8_t* data;
+  uint8_t* poison;
+
+  Bytes operator+(int64_t bytes) const { return {data + bytes, poison + bytes}; }
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data);
+  }
+};
+constexpr uint8_t kPoison = 0xFF;
+
+// The buffer's documented start alignment: UB and L1 32, L0A and L0B 512, L0C and BT 64, GM 1.
+constexpr uint32_t kBufferAlignment = 0;
+
+// Check bounds, alignment, synchronisation and races, and return the first byte. One call for a
+// whole extent costs far less than a call for each row. `write` leaves the poison as it was:
+// the caller sets it for every byte that it stores.
+Bytes read(Address address, const Extent& extent, uint32_t alignment = kBufferAlignment);
+Bytes write(Address address, const Extent& extent, uint32_t alignment = kBufferAlignment);
+
+// Turns a pointer into UB into its buffer and offset, and returns any other address as it is.
+Address resolve(Address address);
+// Fails unless `address` lies in `space`.
+void require_space(Address address, Space space, const char* operand);
+// Where a GM pointer lies in the device's memory, for `record::global`.
+uint64_t device_address(Address address);
+
+bool is_defined(Bytes bytes, size_t count);
+// For values that become an address or reach the scalar unit.
+void require_defined(Bytes bytes, size_t count, const char* what);
+
+inline void mark_defined(Bytes bytes, size_t count) { std::memset(bytes.poison, 0, count); }
+inline void mark_poisoned(Bytes bytes, size_t count) { std::memset(bytes.poison, kPoison, count); }
+inline void copy(Bytes destination, Bytes source, size_t count) {
+  std::memmove(destination.data, source.data, count);
+  std::memmove(destination.poison, source.poison, count);
+}
+
+// Synchronisation. Each of these is a whole instruction: it begins and emits by itself.
+void set_flag(Pipe source, Pipe target, int id);
+void wait_flag(Pipe source, Pipe target, int id);
+void pipe_barrier(Pipe pipe);
+void lock(Pipe pipe, int id, bool blocking = true);
+void unlock(Pipe pipe, int id, bool blocking = true);
+
+// Orders the current instruction, and later ones on its pipe, after all earlier work on `pipe`,
+// where the hardware does so by itself (the unit flag, a vector result register). Emits nothing.
+void order_after(Pipe pipe);
+
+// The running core's own `T`, value-initialised on first use: its special registers.
+void*& core_slot(const void* key, void (*destroy)(void*));
+template <class T>
+T& core_state() {
+  static char key;
+  void*& slot = core_slot(&key, [](void* state) { delete static_cast<T*>(state); });
+  if (!slot) slot = new T();
+  return *static_cast<T*>(slot);
+}
+
+}  // namespace sim
