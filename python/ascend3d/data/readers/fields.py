@@ -1,0 +1,135 @@
+"""What PCD and PLY share: a text header, then rows of named fields as text or packed bytes."""
+
+import codecs
+import math
+import re
+import reprlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+MAX_HEADER_BYTES = 1 << 20
+MAX_COLUMNS = 1 << 16
+PADDING = "_"
+
+_LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\n|\r|\Z)")
+
+NamedValues = list[tuple[str, np.ndarray]]
+
+
+class Field(NamedTuple):
+    name: str
+    dtype: np.dtype
+    width: int = 1
+
+    @property
+    def size(self) -> int:
+        return self.dtype.itemsize * self.width
+
+
+class HeaderLine(NamedTuple):
+    number: int
+    keyword: str
+    words: list[str]
+    end: int  # where the next line starts
+
+    def error(self, problem: str) -> ValueError:
+        given = reprlib.repr(" ".join([self.keyword, *self.words]))
+        return ValueError(f"line {self.number}: {problem}, got {given}")
+
+    def whole_number(self, word: str) -> int:
+        if not re.fullmatch(r"\+?[0-9]{1,18}", word):
+            raise self.error("expected a whole number")
+        return int(word)
+
+
+def header_lines(content: bytes) -> Iterator[HeaderLine]:
+    """The non-blank lines in lower case. The caller stops at the header's last one."""
+    start = len(codecs.BOM_UTF8) if content.startswith(codecs.BOM_UTF8) else 0
+    for number, match in enumerate(_LINE.finditer(content, start, MAX_HEADER_BYTES), start=1):
+        if b"\0" in match[1]:
+            raise ValueError(f"line {number}: the header must be ASCII or UTF-8 text")
+        if words := match[1].decode(errors="replace").lower().split():
+            yield HeaderLine(number, words[0], words[1:], match.end())
+
+
+def require_bytes(needed: int, present: int) -> None:
+    if present < needed:
+        raise ValueError(
+            f"the file is truncated: its header calls for {needed:,} bytes of data, "
+            f"but {present:,} follow"
+        )
+
+
+def packed_values(data: memoryview, fields: Sequence[Field], count: int) -> NamedValues:
+    """The fields of the `count` packed records at the start of `data`."""
+    require_bytes(count * sum(field.size for field in fields), len(data))
+    layout = np.dtype([("", field.dtype, (field.width,)) for field in fields])
+    records = np.frombuffer(data, layout, count)
+    return [(field.name, records[f"f{index}"]) for index, field in enumerate(fields)]
+
+
+def text_rows(content: bytes, header_end: HeaderLine, count: int) -> list[tuple[int, bytes]]:
+    """The `count` rows after the header, each with its line number."""
+    lines = enumerate(content[header_end.end :].splitlines(), start=header_end.number + 1)
+    rows = [(number, line) for number, line in lines if line.strip()[:1] not in (b"", b"#")]
+    if len(rows) != count:
+        cause = "the file is truncated: " if len(rows) < count else ""
+        raise ValueError(f"{cause}the header declares {count:,} rows, but {len(rows):,} follow")
+    return rows
+
+
+def text_values(rows: Sequence[tuple[int, bytes]], fields: Sequence[Field]) -> NamedValues:
+    """The fields of rows of numbers that are separated by white space."""
+    widths = [field.width for field in fields]
+    table = _parse(rows, sum(widths))
+    if table is None:
+        while len(rows) > 1:  # Bisect, so that the same parser finds the first bad line.
+            middle = len(rows) // 2
+            rows = rows[:middle] if _parse(rows[:middle], sum(widths)) is None else rows[middle:]
+        number, line = rows[0]
+        raise ValueError(
+            f"line {number} is truncated or malformed: expected {sum(widths)} numbers like -1.5 "
+            f"with spaces between them, got {line.decode(errors='replace')[:100]!r}"
+        )
+    values = []
+    for field, part in zip(fields, np.split(table, np.cumsum(widths[:-1]), axis=1), strict=True):
+        is_colour = _is_packed_colour(field.name, field.dtype) and np.isfinite(part).all()
+        values.append((field.name, part.astype(np.int64) if is_colour else part))
+    return values
+
+
+def stack_fields(fields: NamedValues) -> np.ndarray:
+    """One float32 table: x, y, z, then the other fields in their order, without padding."""
+    names = [name.lower() for name, _ in fields]
+    if any(names.count(axis) != 1 for axis in "xyz"):
+        raise ValueError(f"the fields must include x, y and z once each, got {reprlib.repr(names)}")
+    order = [names.index(axis) for axis in "xyz"]
+    order += [index for index, name in enumerate(names) if name not in (*"xyz", PADDING)]
+    columns = []
+    for index in order:
+        name, values = names[index], fields[index][1]
+        width = math.prod(values.shape[1:])
+        if values.dtype.kind not in "fiub":
+            raise ValueError(f"the field {name} must hold numbers, got {values.dtype}")
+        if len(columns) < 3 and width != 1:
+            raise ValueError(f"the field {name} must hold one value a point, got {width}")
+        if _is_packed_colour(name, values.dtype):
+            values = values & 0xFFFFFF
+        columns.append(values.reshape(len(values), width))
+    return np.ascontiguousarray(np.concatenate(columns, axis=1, dtype=np.float32))
+
+
+def _parse(rows: Sequence[tuple[int, bytes]], width: int) -> np.ndarray | None:
+    if not rows:
+        return np.empty((0, width))
+    try:
+        table = np.loadtxt([line for _, line in rows], ndmin=2, encoding="utf-8")
+    except ValueError:
+        return None
+    return table if table.shape == (len(rows), width) else None
+
+
+def _is_packed_colour(name: str, dtype: np.dtype) -> bool:
+    return name in ("rgb", "rgba") and dtype.kind in "iu" and dtype.itemsize >= 4

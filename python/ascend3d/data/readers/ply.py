@@ -1,0 +1,116 @@
+"""The vertices of a PLY file: ascii, or binary in either byte order."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ascend3d.data.readers.fields import (
+    Field,
+    HeaderLine,
+    header_lines,
+    packed_values,
+    require_bytes,
+    stack_fields,
+    text_rows,
+    text_values,
+)
+
+_BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_C_NAMES = {
+    "char": "int8",
+    "uchar": "uint8",
+    "short": "int16",
+    "ushort": "uint16",
+    "int": "int32",
+    "uint": "uint32",
+    "float": "float32",
+    "double": "float64",
+}
+_TYPES = _C_NAMES | {name: name for name in (*_C_NAMES.values(), "int64", "uint64")}
+
+
+@dataclass
+class _Element:
+    name: str
+    count: int
+    # A list property stands in `fields` as its length; `item_sizes` has its items' size by index.
+    fields: list[Field] = field(default_factory=list)
+    item_sizes: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def least_size(self) -> int:
+        return self.count * sum(part.size for part in self.fields)
+
+
+def read_ply(path: Path) -> np.ndarray:
+    content = path.read_bytes()
+    encoding, elements, last = _read_header(content)
+    names = [element.name for element in elements]
+    if names.count("vertex") != 1:
+        raise ValueError(f"the header must declare one vertex element, got {names}")
+    earlier, vertices = elements[: names.index("vertex")], elements[names.index("vertex")]
+    if vertices.item_sizes or not vertices.fields:
+        raise ValueError("the vertex properties must be single numbers, x, y and z among them")
+    if encoding == "ascii":
+        rows = text_rows(content, last, sum(element.count for element in elements))
+        first = sum(element.count for element in earlier)
+        return stack_fields(text_values(rows[first : first + vertices.count], vertices.fields))
+    data = memoryview(content)[last.end :]
+    require_bytes(sum(element.least_size for element in elements), len(data))
+    for element in earlier:
+        data = data[_stored_size(element, data) :]
+    return stack_fields(packed_values(data, vertices.fields, vertices.count))
+
+
+def _read_header(content: bytes) -> tuple[str, list[_Element], HeaderLine]:
+    lines = header_lines(content)
+    first = next(lines, None)
+    if first is None or first.keyword != "ply":
+        raise ValueError("a PLY file must start with the line 'ply'")
+    encoding = ""
+    elements: list[_Element] = []
+    for line in lines:
+        match line.keyword, line.words:
+            case (("comment" | "obj_info"), _):
+                pass
+            case "format", [name, _] if name in _BYTE_ORDERS and not encoding:
+                encoding = name
+            case _ if not encoding:
+                raise line.error(f"expected 'format', one of {', '.join(_BYTE_ORDERS)}, and 1.0")
+            case "element", [name, count]:
+                elements.append(_Element(name, line.whole_number(count)))
+            case "property", [kind, name] if elements:
+                elements[-1].fields.append(Field(name, _dtype(line, kind, encoding)))
+            case "property", ["list", length_kind, kind, name] if elements:
+                element = elements[-1]
+                element.item_sizes[len(element.fields)] = _dtype(line, kind, encoding).itemsize
+                element.fields.append(Field(name, _dtype(line, length_kind, encoding)))
+            case "end_header", []:
+                return encoding, elements, line
+            case _:
+                raise line.error("the PLY header is truncated or malformed")
+    raise ValueError("the PLY header is truncated: it has no end_header line")
+
+
+def _dtype(line: HeaderLine, kind: str, encoding: str) -> np.dtype:
+    if kind not in _TYPES:
+        raise line.error(f"the type must be one of {', '.join(_TYPES)}")
+    return np.dtype(_TYPES[kind]).newbyteorder(_BYTE_ORDERS[encoding])  # type: ignore[call-overload]
+
+
+def _stored_size(element: _Element, data: memoryview) -> int:
+    """The bytes that `element` takes at the start of `data`. Lists have to be walked."""
+    if not element.item_sizes:
+        return element.least_size
+    size = 0
+    for _ in range(element.count):
+        for index, part in enumerate(element.fields):
+            require_bytes(size + part.size, len(data))
+            if index in element.item_sizes:
+                length = np.frombuffer(data, part.dtype, 1, size)[0]
+                if part.dtype.kind == "f" or length < 0:
+                    raise ValueError(f"the list {part.name} has the length {length}")
+                size += int(length) * element.item_sizes[index]
+            size += part.size
+    return size
