@@ -1,0 +1,1 @@
+"""Declaration and tiling of FurthestPointSample."""

@@ -1,0 +1,76 @@
+"""Farthest point sampling by distances other than those between coordinates."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ascend3d.ops.point_arguments import as_size, require_floating, require_layout
+from ascend3d.ops.search import register_search
+
+
+def furthest_point_sample_with_dist(points_dist: Tensor, num_points: int) -> Tensor:
+    """Farthest point sampling by a matrix of distances.
+
+    The first pick is index 0, and the lowest index wins a tie. A NaN entry keeps no point away.
+
+    Args:
+        points_dist: (B, N, N) floating-point distances; row p holds those from point p.
+        num_points: How many to pick, at least 0. It may exceed N, unless N is 0.
+
+    Returns:
+        (B, num_points) int32 indices into N, in the order picked.
+    """
+    require_floating("points_dist", points_dist)
+    require_layout("points_dist", points_dist, "B", "N", "N")
+    if points_dist.shape[1] != points_dist.shape[2]:
+        raise ValueError(f"points_dist must be (B, N, N), got {tuple(points_dist.shape)}")
+    return _sample("points_dist", points_dist, num_points, is_features=False)
+
+
+def furthest_feature_sample(features: Tensor, num_points: int) -> Tensor:
+    """Sample by the squared distances between (B, C, N) features, with no N x N matrix."""
+    return _sample("features", features, num_points, is_features=True)
+
+
+def _sample(name: str, table: Tensor, num_points: int, is_features: bool) -> Tensor:
+    num_points = as_size("num_points", num_points, minimum=0)
+    clouds, _, points = table.shape
+    if clouds == 0 or num_points == 0:
+        return table.new_zeros((clouds, num_points), dtype=torch.int32)
+    if points == 0:
+        raise ValueError(
+            f"{name} must hold at least 1 point to sample {num_points} from, got N = 0"
+        )
+    dtype = torch.float64 if table.dtype == torch.float64 else torch.float32
+    return _call(table.detach().to(dtype), num_points, is_features)
+
+
+def sample_by_steps(table: Tensor, num_points: int, is_features: bool) -> Tensor:
+    """The same picks by PyTorch's operators. No pick is read back from the device."""
+    clouds, rows, points = table.shape
+    nearest = table.new_full((clouds, 1, points), math.inf)
+    if is_features:
+        own = (table - table).sum(1, keepdim=True)  # NaN for a point that is not finite
+        nearest = nearest.masked_fill(own != own, 0)
+    picks = [table.new_zeros((clouds, 1, 1), dtype=torch.int64)]
+    for _ in range(num_points - 1):
+        if is_features:
+            offsets = table - table.gather(2, picks[-1].expand(clouds, rows, 1))
+            distances = (offsets * offsets).sum(1, keepdim=True)
+        else:
+            distances = table.gather(1, picks[-1].expand(clouds, 1, points))
+        nearest = torch.where(distances < nearest, distances, nearest)
+        picks.append(nearest.argmax(2, keepdim=True))
+    return torch.cat(picks, dim=2).squeeze(1).to(torch.int32)
+
+
+def _allocate(table: Tensor, num_points: int, is_features: bool) -> Tensor:
+    return table.new_empty((table.shape[0], num_points), dtype=torch.int32)
+
+
+_call = register_search(
+    "furthest_point_sample_with_dist(Tensor table, int num_points, bool is_features=False) -> Tensor",
+    _allocate,
+    sample_by_steps,
+)

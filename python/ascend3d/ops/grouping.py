@@ -1,0 +1,139 @@
+"""Reading features at indices. These are PyTorch operators: autograd and every device take them."""
+
+import torch
+from torch import Tensor
+
+from ascend3d.ops.point_arguments import (
+    require_floating,
+    require_layout,
+    require_same_batch,
+    require_same_device,
+)
+
+
+def gather_points(features: Tensor, indices: Tensor) -> Tensor:
+    """Read each cloud's features at its indices. Gradients of repeated indices add up.
+
+    Args:
+        features: (B, C, N), of any dtype.
+        indices: (B, M) int32 or int64, from 0 to N - 1. On the CPU any other is an error.
+
+    Returns:
+        (B, C, M).
+    """
+    require_layout("indices", indices, "B", "M")
+    return _gather(features, _checked_columns(features, indices))
+
+
+def group_dense(features: Tensor, indices: Tensor) -> Tensor:
+    """(B, C, N) at (B, M, S) to (B, C, M, S)."""
+    require_layout("indices", indices, "B", "M", "S")
+    grouped = _gather(features, _checked_columns(features, indices).flatten(1))
+    return grouped.reshape(*features.shape[:2], *indices.shape[1:])
+
+
+def group_stacked(features: Tensor, indices: Tensor) -> Tensor:
+    """(sum N, C) at rows (sum M, S) to (sum M, C, S). Row -1 reads as zeros."""
+    return _read_rows(features, indices, "S").transpose(1, 2).contiguous()
+
+
+def three_interpolate(features: Tensor, indices: Tensor, weight: Tensor) -> Tensor:
+    """Take a weighted sum of three points' features. Gradients reach `features` and `weight`.
+
+    Args:
+        features: (B, C, M) floating-point features, or (sum M, C) for stacked clouds.
+        indices: (B, N, 3) int32 or int64, from 0 to M - 1. On the CPU any other is an error. For
+            stacked clouds (sum N, 3) rows of `features`, where -1 reads as zeros.
+        weight: Floating-point weights, shaped as `indices`.
+
+    Returns:
+        (B, C, N), or (sum N, C) for stacked clouds, in the dtype of `features`.
+    """
+    require_floating("features", features)
+    require_floating("weight", weight)
+    require_same_device("weight", weight, "features", features)
+    if features.dim() == 2:
+        corners = _read_rows(features, indices, 3).unbind(1)
+    else:
+        require_layout("indices", indices, "B", "N", 3)
+        columns = _checked_columns(features, indices).transpose(1, 2).contiguous()
+        corners = tuple([_gather(features, columns[:, i]) for i in range(3)])
+    if weight.shape != indices.shape:
+        raise ValueError(
+            f"weight must have the shape of indices, {tuple(indices.shape)}, "
+            f"got {tuple(weight.shape)}"
+        )
+    weights = weight.to(torch.promote_types(weight.dtype, torch.float32)).movedim(-1, 0)
+    first, second, third = weights.contiguous().unsqueeze(2).unbind(0)
+    total = corners[0] * first + corners[1] * second + corners[2] * third
+    return total.to(features.dtype)
+
+
+def local_to_rows(indices: Tensor, sizes: Tensor, index_sizes: Tensor) -> Tensor:
+    """Turn (sum M, S) local indices into rows. An empty ball, which starts with -1, is all -1."""
+    _require_integers(indices)
+    own_size = sizes.repeat_interleave(index_sizes, output_size=indices.shape[0]).unsqueeze(1)
+    start = (sizes.cumsum(0) - sizes).repeat_interleave(index_sizes, output_size=indices.shape[0])
+    absent = (indices == -1) | (indices[:, :1] == -1)
+    if _can_check(indices) and (stray := ((indices < 0) | (indices >= own_size)) & ~absent).any():
+        row, slot = stray.nonzero()[0].tolist()
+        raise ValueError(
+            f"indices must be -1 or less than the size of their cloud, {int(own_size[row])}, "
+            f"got indices[{row}, {slot}] = {int(indices[row, slot])}"
+        )
+    return (indices + start.unsqueeze(1)).masked_fill(absent, -1)
+
+
+def resample_evenly(indices: Tensor) -> tuple[Tensor, Tensor]:
+    """Put each ball's distinct indices first, ascending, and fill it up from them at random.
+
+    Returns the new (B, M, S) indices, and how many of each ball's are distinct.
+    """
+    ordered = indices.sort(dim=2).values
+    repeats = ordered == torch.cat([ordered[:, :, :1] - 1, ordered[:, :, :-1]], dim=2)
+    distinct = ordered.masked_fill(repeats, torch.iinfo(indices.dtype).max).sort(dim=2).values
+    counts = (~repeats).sum(2, keepdim=True)
+    slots = torch.arange(indices.shape[2], device=indices.device)
+    drawn = torch.randint(2**31 - 1, indices.shape, device=indices.device) % counts
+    return distinct.gather(2, torch.where(slots < counts, slots, drawn)), counts.squeeze(2)
+
+
+def _gather(features: Tensor, columns: Tensor) -> Tensor:
+    return features.gather(2, columns.unsqueeze(1).expand(-1, features.shape[1], -1))
+
+
+def _checked_columns(features: Tensor, indices: Tensor) -> Tensor:
+    require_layout("features", features, "B", "C", "N")
+    require_same_batch("indices", indices, "features", features)
+    _require_range(indices, 0, features.shape[2])
+    return indices.long()
+
+
+def _read_rows(features: Tensor, indices: Tensor, slots: str | int) -> Tensor:
+    require_layout("features", features, "sum N", "C")
+    require_layout("indices", indices, "sum M", slots)
+    require_same_device("indices", indices, "features", features)
+    _require_range(indices, -1, features.shape[0])
+    table = torch.cat([features.new_zeros((1, features.shape[1])), features])
+    return table.index_select(0, indices.flatten() + 1).reshape(*indices.shape, features.shape[1])
+
+
+def _require_integers(indices: Tensor) -> None:
+    if indices.dtype not in (torch.int32, torch.int64):
+        raise TypeError(f"indices must be int32 or int64, got {indices.dtype}")
+
+
+def _require_range(indices: Tensor, lowest: int, size: int) -> None:
+    _require_integers(indices)
+    if _can_check(indices) and indices.numel():
+        low, high = (int(each) for each in torch.aminmax(indices))
+        if low < lowest or high >= size:
+            raise ValueError(
+                f"indices must be from {lowest} to {size - 1}, as features has {size} points, "
+                f"got {low if low < lowest else high}"
+            )
+
+
+def _can_check(indices: Tensor) -> bool:
+    """A check would stall a device, and a graph has PyTorch's own."""
+    return indices.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing())

@@ -1,0 +1,36 @@
+"""Searches that have no Ascend kernel: compiled code on the CPU, built-in operators elsewhere."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ascend3d.ops.registration import LIBRARY, is_exporting_onnx
+
+
+def register_search(
+    schema: str, allocate: Callable[..., Any], built_in: Callable[..., Any]
+) -> Callable[..., Any]:
+    """Define the operator `schema`, and return the function that its public wrapper calls.
+
+    CPU tensors go to the function of that name in the module of that name in `ascend3d.cpu`.
+    `built_in` gives the same result with PyTorch's operators. The returned function calls it
+    directly on other devices and under ONNX export, so their graphs hold only standard nodes.
+    """
+    name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    overload = getattr(torch.ops.ascend3d, name).default
+
+    def on_cpu(*arguments: Any) -> Any:
+        return getattr(import_module(f"ascend3d.cpu.{name}"), name)(*arguments)
+
+    LIBRARY.impl(name, on_cpu, "CPU")
+    LIBRARY.impl(name, built_in, "CompositeExplicitAutograd")
+    torch.library.register_fake(overload, allocate, lib=LIBRARY)
+
+    def call(first: Tensor, *others: Any) -> Any:
+        search = overload if first.is_cpu and not is_exporting_onnx() else built_in
+        return search(first, *others)
+
+    return call

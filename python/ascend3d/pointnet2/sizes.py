@@ -1,0 +1,55 @@
+"""The sizes of stacked clouds, from the counts or the offsets that a caller gives."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ascend3d.data.offsets import offset2bincount
+
+Counts = Tensor | np.ndarray | Sequence[int]
+
+
+def from_counts(name: str, counts: Counts | None, rows: int | None) -> list[int]:
+    """Check one count per cloud, which must add up to `rows` if that is given."""
+    sizes = _as_vector(name, counts).tolist()
+    if min(sizes) < 0:
+        raise ValueError(f"{name} must not be negative, got {min(sizes)}")
+    if rows is not None and sum(sizes) != rows:
+        raise ValueError(f"{name} must add up to the number of rows, {rows}, got {sum(sizes)}")
+    return sizes
+
+
+def from_offset(name: str, offset: Counts | None, rows: int | None) -> list[int]:
+    """Check the running sum of the counts, which must end at `rows` if that is given."""
+    ends = _as_vector(name, offset).cpu()
+    try:
+        return offset2bincount(ends, rows).tolist()
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def counts_on_device(name: str, counts: Counts | None, rows: Tensor) -> Tensor:
+    """`counts` on the device of `rows`. They are checked on the CPU, outside graphs."""
+    if rows.is_cpu and not torch.compiler.is_compiling():
+        from_counts(name, counts, len(rows))
+    return _as_vector(name, counts).to(rows.device, torch.int64)
+
+
+def require_same_clouds(name: str, sizes: Counts, other_name: str, other_sizes: Counts) -> None:
+    if len(sizes) != len(other_sizes):
+        raise ValueError(
+            f"{name} must have as many clouds as {other_name}, {len(other_sizes)}, got {len(sizes)}"
+        )
+
+
+def _as_vector(name: str, values: Counts | None) -> Tensor:
+    if not isinstance(values, (Tensor, np.ndarray, list, tuple)):
+        raise TypeError(f"{name} must hold one integer per cloud, got {values!r}")
+    vector = values if isinstance(values, Tensor) else torch.tensor(values)
+    if vector.dim() != 1 or vector.shape[0] == 0:
+        raise ValueError(f"{name} must be (B,) with B at least 1, got {tuple(vector.shape)}")
+    if vector.is_floating_point() or vector.is_complex() or vector.dtype == torch.bool:
+        raise TypeError(f"{name} must hold integers, got {vector.dtype}")
+    return vector
