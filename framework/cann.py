@@ -1,0 +1,96 @@
+"""The CANN installation on this machine: finding it, building with it, and our package in it."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from ascend3d.framework.project import MANIFEST, VENDOR, source_digest
+from ascend3d.toolchain import CompileError, ToolchainError
+
+SET_UP = "source /usr/local/Ascend/cann/set_env.sh"
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """A CANN toolkit whose environment is set up. `version` is as its own files spell it."""
+
+    root: Path
+    version: str
+
+    def builds_for(self, soc: str) -> bool:
+        """Whether it is recent enough. One that states no version is left to try."""
+        numbers = re.match(r"(\d+)\.(\d+)", self.version)
+        return numbers is None or (int(numbers[1]), int(numbers[2])) >= oldest_version(soc)
+
+
+def oldest_version(soc: str) -> tuple[int, int]:
+    """The first CANN release whose operator projects, as we lay them out, build for `soc`."""
+    return (9, 1) if soc == "ascend950" else (9, 0)
+
+
+def find_toolkit() -> Toolkit | None:
+    """The toolkit that `ASCEND_HOME_PATH` names, if it holds a compiler."""
+    home = os.environ.get("ASCEND_HOME_PATH")
+    if not home or not (stamp := Path(home, "compiler", "version.info")).is_file():
+        return None
+    stated = re.search(r"^Version=(\S+)", stamp.read_text(encoding="utf-8"), re.MULTILINE)
+    return Toolkit(Path(home), stated[1] if stated else "of unknown version")
+
+
+def build_installer(project: Path) -> Path:
+    """Build the project with CANN, and return the `.run` file, which is put in its folder."""
+    for tool in ("cmake", "make"):
+        if shutil.which(tool) is None:
+            raise ToolchainError(f"{tool} was not found, and CANN's build needs it")
+    # CANN's scripts paste paths into shell commands, so they break on a space in the user's.
+    with tempfile.TemporaryDirectory(prefix="ascend3d-") as scratch:
+        source, build = Path(scratch, "project"), Path(scratch, "build")
+        shutil.copytree(project, source)
+        python = f"-DASCEND_PYTHON_EXECUTABLE={sys.executable}"
+        make: list[str | Path] = ["make", "-C", build, f"-j{os.cpu_count()}"]
+        for command in (
+            ["cmake", "-S", source, "-B", build, "-G", "Unix Makefiles", python],
+            [*make, "binary"],
+            [*make, "package"],
+        ):
+            if subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode != 0:
+                raise CompileError(f"CANN's build of {project} failed; its messages are above")
+        installer = next(build.glob("custom_opp_*.run"), None)
+        if installer is None:
+            raise CompileError(f"CANN's build of {project} left no installer")
+        return Path(shutil.move(installer, project / installer.name))
+
+
+def installed_package() -> Path | None:
+    """The folder of our operator package, in the order that torch_npu and GE search."""
+    folders = [Path(each) for each in os.getenv("ASCEND_CUSTOM_OPP_PATH", "").split(":") if each]
+    if operators := os.environ.get("ASCEND_OPP_PATH"):
+        folders.append(Path(operators, "vendors", VENDOR))
+    return next((folder for folder in folders if (folder / MANIFEST).is_file()), None)
+
+
+@cache
+def require_package(soc: str) -> None:
+    """Raise `ToolchainError`, with the remedy, unless a current package for `soc` is installed."""
+    folder = installed_package()
+    if folder is None:
+        fault = "is not installed, so its kernels are missing"
+    else:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if soc not in manifest["socs"]:
+            fault = f"in {folder} was built for {', '.join(manifest['socs'])}, not for {soc}"
+        elif manifest["sources"] != source_digest():
+            fault = f"in {folder} was built from another version of ascend3d"
+        else:
+            return
+    raise ToolchainError(
+        f"the ascend3d operator package {fault}. Run `ascend3d package --soc {soc}` (or "
+        "`./build.sh package`), run the installer that it builds, and start Python again."
+    )

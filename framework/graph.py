@@ -1,0 +1,86 @@
+"""Building a GE graph node by node in Python, on TorchAir's IR. Import torch_npu first."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torchair._ge_concrete_graph import ge_apis
+from torchair._ge_concrete_graph.fx2ge_converter import _get_executor_type, _normalize_ge_graph
+from torchair._ge_concrete_graph.utils import Placement
+from torchair.configs.compiler_config import CompilerConfig
+from torchair.core._backend import initialize_graph_engine
+from torchair.ge._ge_graph import GeGraph
+
+from ascend3d.framework.ge_types import GE_DTYPES
+from ascend3d.framework.nodes import GeTensor, operator_node
+from ascend3d.op_host import find_operator
+from ascend3d.op_host.declaration import Shape
+from ascend3d.op_host.shapes import one_of
+
+__all__ = ["Graph", "Value"]
+
+
+@dataclass(frozen=True)
+class Value:
+    """An edge of a `Graph`. Its `shape` may hold -1, or be (-2,)."""
+
+    tensor: GeTensor
+    shape: Shape
+    dtype: str
+
+
+class Graph:
+    """A GE graph of ascend3d's nodes: add inputs, add nodes, then compile it."""
+
+    def __init__(self, name: str = "ascend3d") -> None:
+        self._graph = GeGraph(name=name)
+        self._input_count = 0
+
+    def input(self, shape: Sequence[int], dtype: str) -> Value:
+        """Add the next input. A size of -1 is known only at run time, as is the rank of (-2,)."""
+        if dtype not in GE_DTYPES:
+            raise TypeError(f"dtype must be {one_of(GE_DTYPES)}, got {dtype!r}")
+        with self._graph:
+            tensor = ge_apis.Data(
+                index=self._input_count,
+                dtype=GE_DTYPES[dtype].value,
+                shape=list(shape),
+                placement="NPU",
+            )
+        self._input_count += 1
+        return Value(tensor, tuple(shape), dtype)
+
+    def add(self, name: str, /, *inputs: Value | None, **attributes: Any) -> list[Value]:
+        """Add a node of the operator `name`, such as "BallQuery", and return its outputs.
+
+        Raises what `ascend3d.infer_shape` raises, and a TypeError for a wrong dtype.
+        """
+        operator = find_operator(name)
+        shapes = operator.infer_shape([each and each.shape for each in inputs], attributes)
+        padded = [*inputs, *[None] * (len(operator.inputs) - len(inputs))]
+        dtypes = operator.infer_dtypes([each and each.dtype for each in padded])
+        with self._graph:
+            tensors = operator_node(operator, [each and each.tensor for each in padded], attributes)
+        for tensor, dtype in zip(tensors, dtypes, strict=True):
+            tensor.set_torch_dtype(getattr(torch, dtype))
+        return [Value(*output) for output in zip(tensors, shapes, dtypes, strict=True)]
+
+    def compile(self, outputs: Sequence[Value]) -> Callable[..., list[torch.Tensor]]:
+        """Hand the graph to GE. The result takes one `npu` tensor per input, and gives `outputs`."""
+        graph = self._graph
+        with graph:
+            ge_apis.NetOutput([output.tensor for output in outputs])
+        graph.attr["_input_placements"].list.i.extend([Placement.DEVICE] * self._input_count)
+        graph.attr["_output_dtypes"].list.i.extend(GE_DTYPES[each.dtype].value for each in outputs)
+        graph.attr["_executor_type"].i = _get_executor_type()
+        _normalize_ge_graph(graph)
+        # GE starts once in a process, so these are the options that torch.compile also asks for.
+        options, process_options = CompilerConfig().as_dict()
+        initialize_graph_engine(
+            process_options
+            | {"ge.exec.staticMemoryPolicy": "2", "ge.opSelectImplmode": "high_precision"}
+        )
+        graph.load(options | {"ge.exec.precision_mode_v2": "origin"})
+        graph.compile()
+        return lambda *tensors: list(graph.run([tensor.contiguous() for tensor in tensors]))
