@@ -1,0 +1,1 @@
+"""The declaration and tiling of SparseConv."""
