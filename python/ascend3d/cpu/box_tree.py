@@ -23,6 +23,9 @@ from ascend3d.cpu.lanes import (
 )
 from ascend3d.cpu.parallel import kernel
 
+Xyz = tuple[Any, Any, Any]  # scalars, or lanes
+Box = tuple[Xyz, Xyz]  # the lowest corner and the highest
+
 INFINITY = np.float32(np.inf)
 NO_POINT = np.int32(2**31 - 1)
 
@@ -47,28 +50,36 @@ class BoxTree(NamedTuple):
 
 
 @kernel
-def distances_to_points(points: np.ndarray, leaf: int, x: float, y: float, z: float) -> Any:
-    """Squared distances from (x, y, z) to the points of a leaf."""
-    start = leaf * 3 * WIDTH
-    dx = load(points, start) - x
-    dy = load(points, start + WIDTH) - y
-    dz = load(points, start + 2 * WIDTH) - z
+def leaf_points(points: np.ndarray, leaf: int) -> Xyz:
+    return _three_rows(points, leaf * 3)
+
+
+@kernel
+def child_boxes(boxes: np.ndarray, node: int) -> Box:
+    return _three_rows(boxes, node * 6), _three_rows(boxes, node * 6 + 3)
+
+
+@kernel
+def _three_rows(array: np.ndarray, row: int) -> Xyz:
+    return load(array, row * WIDTH), load(array, (row + 1) * WIDTH), load(array, (row + 2) * WIDTH)
+
+
+@kernel
+def point_distances(points: Xyz, point: Xyz) -> Any:
+    """Squared distances from a point in each lane to one point."""
+    dx, dy, dz = points[0] - point[0], points[1] - point[1], points[2] - point[2]
     return (dx * dx + dy * dy) + dz * dz
 
 
 @kernel
-def distances_to_boxes(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> Any:
-    """Squared distances from (x, y, z) to the boxes of a node's children."""
-    start = node * 6 * WIDTH
-    dx = _distances_to_spans(boxes, start, x)
-    dy = _distances_to_spans(boxes, start + WIDTH, y)
-    dz = _distances_to_spans(boxes, start + 2 * WIDTH, z)
+def box_distances(boxes: Box, box: Box) -> Any:
+    """Squared distances from a box in each lane to one box. A point `p` is the box `(p, p)`."""
+    (lows, highs), (low, high) = boxes, box
+    zero = np.float32(0)
+    dx = maximum(lows[0] - high[0], minimum(highs[0] - low[0], zero))
+    dy = maximum(lows[1] - high[1], minimum(highs[1] - low[1], zero))
+    dz = maximum(lows[2] - high[2], minimum(highs[2] - low[2], zero))
     return (dx * dx + dy * dy) + dz * dz
-
-
-@kernel
-def _distances_to_spans(boxes: np.ndarray, start: int, value: float) -> Any:
-    return maximum(minimum(load(boxes, start + 3 * WIDTH), value), load(boxes, start)) - value
 
 
 @kernel

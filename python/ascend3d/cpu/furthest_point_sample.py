@@ -9,10 +9,12 @@ from ascend3d.cpu.box_tree import (
     INFINITY,
     NO_POINT,
     BoxTree,
+    box_distances,
     build_tree,
-    distances_to_boxes,
-    distances_to_points,
+    child_boxes,
     is_finite,
+    leaf_points,
+    point_distances,
 )
 from ascend3d.cpu.lanes import WIDTH, largest, load, minimum, smallest, store, to_bits, where
 from ascend3d.cpu.parallel import kernel, parallel_for
@@ -49,13 +51,13 @@ def _sample(xyz: np.ndarray, tree: BoxTree, picks: np.ndarray) -> None:
 
     pick = 0
     for step in range(1, len(picks)):
-        x, y, z = xyz[pick, 0], xyz[pick, 1], xyz[pick, 2]
+        point = xyz[pick, 0], xyz[pick, 1], xyz[pick, 2]
         # Down level by level, so that the work on one item overlaps with that on the next.
         touched[0] = root
-        count, done = int(is_finite(x, y, z)), 0
+        count, done = int(is_finite(*point)), 0
         while done < count and touched[done] >= leaves:
             item = touched[done]
-            bounds = distances_to_boxes(boxes, item - leaves, x, y, z)
+            bounds = box_distances(child_boxes(boxes, item - leaves), (point, point))
             closer = to_bits(bounds < load(reach, item * WIDTH))
             while closer:
                 touched[count] = first_child[item - leaves] + trailing_zeros(closer)
@@ -64,7 +66,7 @@ def _sample(xyz: np.ndarray, tree: BoxTree, picks: np.ndarray) -> None:
             done += 1
         for i in range(done, count):
             leaf = touched[i]
-            distances = distances_to_points(points, leaf, x, y, z)
+            distances = point_distances(leaf_points(points, leaf), point)
             store(reach, leaf * WIDTH, minimum(distances, load(reach, leaf * WIDTH)))
         for i in range(count - 1, 0, -1):
             item = touched[i]

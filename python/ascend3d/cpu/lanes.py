@@ -2,8 +2,8 @@
 
 Numba vectorises a floating-point minimum or a search only under `fastmath`, which would change
 indices. These are LLVM's own vectors, so each step rounds as the scalar one does, on every
-processor. `+ - * & | < <= >= == !=` work lane by lane, and a scalar operand stands for all lanes.
-Nothing here checks bounds, orders NaN, or can be called from Python.
+processor. Comparisons, `& |` and, for floats, `+ - *` work lane by lane; a scalar on the right
+stands for all lanes. Nothing here checks bounds, orders NaN, or can be called from Python.
 """
 
 import operator
@@ -100,16 +100,6 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
 
 
 @intrinsic
-def shift_in(_: Any, earlier: Any, lanes: Any) -> Any:
-    """The last lane of `earlier`, then all but the last of `lanes`."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.shuffle_vector(*arguments, _indices(range(WIDTH - 1, 2 * WIDTH - 1)))
-
-    return lanes(earlier, lanes), generate
-
-
-@intrinsic
 def to_bits(_: Any, mask: Any) -> Any:
     """A mask as an integer, whose bit i is lane i."""
 
@@ -129,15 +119,28 @@ def ordinal(_: Any, lanes: Any) -> Any:
     return Lanes(types.int32)(lanes), generate
 
 
+@intrinsic
+def join(_: Any, high: Any, low: Any) -> Any:
+    """`high << 32 | low` as int64, for int32 lanes and a scalar, neither negative."""
+    wide = Lanes(types.int64)
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        widened = builder.zext(arguments[0], context.get_value_type(wide))
+        shifted = builder.shl(widened, ir.Constant(widened.type, [32] * WIDTH))
+        return builder.or_(shifted, _as_lanes(context, builder, arguments[1], low, wide))
+
+    return wide(high, low), generate
+
+
 def _reduction(name: str, symbol: str) -> Any:
     def typer(_: Any, lanes: Any) -> Any:
         def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             (vector,) = arguments
-            if lanes.dtype == types.int32:
+            if isinstance(lanes.dtype, types.Integer):
                 function = cgutils.get_or_insert_function(
                     builder.module,
-                    ir.FunctionType(_INT32, [vector.type]),
-                    f"llvm.vector.reduce.s{name}.v{WIDTH}i32",
+                    ir.FunctionType(vector.type.element, [vector.type]),
+                    f"llvm.vector.reduce.s{name}.v{WIDTH}{vector.type.element}",
                 )
                 return builder.call(function, [vector])
             for level in reversed(range(WIDTH.bit_length() - 1)):
