@@ -1,0 +1,132 @@
+"""What a DSL operator's tiling decides: the kernel, its cores, and how tensors reach it.
+
+Rearrangements are data, so the simulator, the eager binding and the GE converters apply the same.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import torch
+
+from ascend3d.op_kernel.program import Program, TensorType
+
+if TYPE_CHECKING:
+    from ascend3d.chips import Chip
+    from ascend3d.op_host.declaration import Problem
+
+
+@dataclass(frozen=True)
+class Reshape:
+    """Row-major reshape; every size is stated."""
+
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Permute:
+    """Axis i of the result is axis `axes[i]` of the tensor."""
+
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Pad:
+    """Add zeros: one (before, after) pair for every axis, in axis order."""
+
+    widths: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Cast:
+    """Convert to the dtype of this name."""
+
+    dtype: str
+
+
+Step = Reshape | Permute | Pad | Cast
+
+
+def _type_after(tensor: TensorType, step: Step) -> TensorType:
+    shape, dtype = tensor.shape, tensor.dtype
+    match step:
+        case Reshape():
+            shape = step.shape
+        case Permute():
+            shape = tuple(shape[axis] for axis in step.axes)
+        case Pad():
+            shape = tuple(size + sum(pair) for size, pair in zip(shape, step.widths, strict=True))
+        case Cast():
+            dtype = step.dtype
+    return TensorType(shape, dtype)
+
+
+def _apply(tensor: torch.Tensor, step: Step) -> torch.Tensor:
+    match step:
+        case Reshape():
+            return tensor.reshape(step.shape)
+        case Permute():
+            return tensor.permute(step.axes)
+        case Pad():
+            last_axis_first = [width for pair in reversed(step.widths) for width in pair]
+            return torch.nn.functional.pad(tensor, last_axis_first)
+        case Cast():
+            return tensor.to(getattr(torch, step.dtype))
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A kernel input: the operator's input number `source`, of type `given`, after `steps`."""
+
+    source: int
+    given: TensorType
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def type(self) -> TensorType:
+        """What the kernel receives."""
+        tensor = self.given
+        for step in self.steps:
+            tensor = _type_after(tensor, step)
+        return tensor
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One launch of `build(parameters)` from the kernel module `module`, on `blocks` cube cores.
+
+    The entry takes `inputs`, then `outputs`. Each output holds the operator's output of the same
+    position, in row-major order, so a reshape alone gives the operator's shape.
+    """
+
+    module: str
+    parameters: Hashable
+    blocks: int
+    inputs: tuple[Operand, ...]
+    outputs: tuple[TensorType, ...]
+
+    @property
+    def program(self) -> Program:
+        """The kernel to lower or compile."""
+        tensors = (*(operand.type for operand in self.inputs), *self.outputs)
+        return Program(self.module, self.parameters, tensors)
+
+    def arrange(self, tensors: Sequence[torch.Tensor | None]) -> list[torch.Tensor]:
+        """The kernel's contiguous inputs, made from the operator's on their own device."""
+        arranged = []
+        for operand in self.inputs:
+            tensor = tensors[operand.source]
+            assert tensor is not None, "a plan names only inputs that its problem has"
+            for step in operand.steps:
+                tensor = _apply(tensor, step)
+            arranged.append(tensor.contiguous())
+        return arranged
+
+
+def plan_for(problem: Problem, chip: Chip) -> Plan:
+    """Ask the operator's own tiling. The problem's outputs are not empty."""
+    tiling = importlib.import_module(f"ascend3d.op_host.{problem.operator.name}.tiling")
+    return tiling.plan(problem, chip)
