@@ -1,0 +1,230 @@
+"""The timing model's constants, each with its source.
+
+Sources, which docs/timing-model.md links:
+
+- *tables*: the vendor's theoretical-performance tables for cube, vector and register instructions.
+- *platform*: CANN's platform description of the part.
+- *manual*: the vendor's programming guide and case studies.
+- *case X*: read from a per-pipe time that the vendor measured for a calibration case.
+- *fitted*: by ``python -m benchmarks.calibration.fit``, to the fitted half of those cases.
+- *assumed*: nothing is published; the comment gives the reasoning.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from ascend3d.chips import CHIPS, Chip, find_chip
+
+
+def _latency() -> Any:
+    """Mark a fixed cost, in cycles, that the vendor does not publish."""
+    return field(metadata={"latency": True})
+
+
+@dataclass(frozen=True)
+class Model:
+    """One chip's constants. Times are core cycles and rates bytes per cycle, unless named."""
+
+    calibrated: bool  # whether published device timings back this part's figures
+    launch_microseconds: float
+    launch_microseconds_per_block: float
+
+    scalar_op: float = _latency()  # one host instruction of the kernel's own code
+    issue: float  # handing one instruction to a pipe, or writing a special register
+    scalar_access: float = _latency()  # a scalar load or store that hits UB or the data cache
+    queue_depth: int  # instructions that a pipe holds before the scalar unit stalls
+    signal_latency: float = _latency()  # from a flag being set to the waiting pipe starting
+    scalar_wake: float = _latency()  # the same where the scalar unit waits
+    sync_all: float = _latency()  # from the last core's arrival to the release of all
+
+    vector_start: float = _latency()  # of every vector call
+    register_vectors: bool  # whether a call is a loop of register loads, operations and stores
+    read_write_conflict: float  # extra cycles of a repeat that reads a bank being written
+    repeat_cycles: Mapping[str, tuple[float, float, float]]  # 8 and 16 bits, float32, int32
+
+    mmad_latency: float = _latency()  # hidden when another Mmad follows at once
+    mmad_k_float32: int  # depth of the float32 product that takes one cycle; 0 if there is none
+    load_start: float = _latency()  # of every transfer between the cube's buffers
+    l0a_rate: float
+    l0b_rate: float
+    bias_rate: float  # 0 without a bias table
+    l0c_rate: float
+
+    read_rate: float  # of one core, from L2
+    write_rate: float  # of one core, from UB to L2
+    fixpipe_rate: float  # of one core, from L0C to L2
+    transfer_gap: float = _latency()  # least time between two transfers of one pipe
+    row_start: float = _latency()  # of each separate run of addresses in a transfer
+    miss_gap: float = _latency()  # least time between one pipe's requests that miss L2
+    l2_latency: float = _latency()
+    gm_latency: float = _latency()
+    l2_bytes: float
+    l2_starts_warm: bool  # whether every access hits, rather than each launch starting cold
+    l2_bandwidth: float  # of all cores together
+    gm_bandwidth: float  # of all cores together
+    short_transfer_bytes: float  # a transfer's first bytes from memory cost double
+    write_back_cost: float  # of a byte written to memory, in bytes read
+    unaligned_whole_lines: bool  # whether a run off 128 B that crosses 512 B lines moves them whole
+
+    def pessimistic(self) -> Model:
+        """Return this model with every unpublished latency doubled."""
+        latencies = (entry.name for entry in fields(self) if entry.metadata.get("latency"))
+        return replace(self, **{name: 2 * getattr(self, name) for name in latencies})
+
+
+def _same(cycles: float) -> tuple[float, float, float]:
+    return (cycles, cycles, cycles)
+
+
+# Cycles per repeat of 256 B, from the tables' elements per cycle.
+_ONE_CYCLE = ("MinMax", "Logic", "Axpy", "Duplicate", "Compare", "Select", "CastFloat")
+_SHARED_REPEAT_CYCLES = {
+    **dict.fromkeys((*_ONE_CYCLE, "ReducePair", "Broadcast"), _same(1)),
+    "Divide": (4, 2, 2),
+    "Transpose": _same(2),
+    "Sort": _same(16),
+}
+_MEMORY_REPEAT_CYCLES = {
+    **_SHARED_REPEAT_CYCLES,
+    **dict.fromkeys(("Arithmetic", "CastInteger", "Arange"), _same(1)),
+    "MulAdd": _same(2),
+    "ReduceRepeat": _same(7),
+    "ReduceBlock": (7, 1, 1),
+    "GatherMask": _same(2),
+    "Gather": (128 / 5, 64 / 5, 64 / 5),
+    "GatherBlock": _same(3),
+}
+_REGISTER_REPEAT_CYCLES = {
+    **_SHARED_REPEAT_CYCLES,
+    **dict.fromkeys(("MulAdd", "ReduceRepeat", "ReduceBlock"), _same(1)),
+    "Arithmetic": (1, 1, 2),
+    "CastInteger": _same(2),
+    "Arange": (1, 1, 2),
+    "Divide": (8, 4, 4),
+    "GatherMask": _same(5),
+    **dict.fromkeys(("Gather", "GatherBlock", "Scatter"), _same(2)),  # the last two assumed
+}
+
+_A2 = Model(
+    calibrated=True,
+    launch_microseconds=0.4,  # case E1: task time less core time
+    launch_microseconds_per_block=0.125,  # cases E4 and C3, likewise
+    scalar_op=0.5,  # assumed: 1 cycle each in the tables, and the host needs about twice as many
+    issue=1,  # tables: special-register writes
+    scalar_access=8,  # case E0
+    queue_depth=32,  # manual, for MTE1 and M; assumed for the other pipes
+    signal_latency=7,  # case M1: a step less its MTE2 and MTE1 times, over two flags
+    scalar_wake=22,  # assumed: as long as a vector call's start
+    sync_all=700,  # assumed: one store to L2 and one load from memory
+    vector_start=22,  # case E1
+    register_vectors=False,
+    read_write_conflict=1,  # manual: the two take turns
+    repeat_cycles=_MEMORY_REPEAT_CYCLES,
+    mmad_latency=63,  # case M1
+    mmad_k_float32=4,  # tables
+    load_start=10,  # case M1: 47 cycles over five loads
+    l0a_rate=256,  # tables
+    l0b_rate=128,  # tables
+    bias_rate=32,  # tables
+    l0c_rate=128,  # tables
+    read_rate=110,  # platform
+    write_rate=64,  # platform
+    fixpipe_rate=64,  # assumed: as from UB
+    transfer_gap=21,  # case C1
+    row_start=2,  # case M1
+    miss_gap=5.3,  # case C7
+    l2_latency=167,  # case E1: a store's time less its bytes at write_rate
+    gm_latency=550,  # case E1
+    l2_bytes=CHIPS["ascend910b"].l2_bytes,
+    l2_starts_warm=False,
+    l2_bandwidth=5.2e6 / 1850,  # manual: 5.2 TB/s
+    gm_bandwidth=1.49e6 / 1850,  # case C3; the manual's peak is 1.8 TB/s
+    short_transfer_bytes=0,
+    write_back_cost=1,
+    unaligned_whole_lines=True,  # manual: it asks for 512 B alignment; case C9
+)
+
+_ASCEND950 = Model(
+    calibrated=True,
+    launch_microseconds=1.2,  # manual: empty kernels of 1 to 1024 blocks
+    launch_microseconds_per_block=0.015,  # the same
+    scalar_op=0.5,  # assumed: as on A2
+    issue=1,  # tables
+    scalar_access=7,  # case E0
+    queue_depth=32,  # assumed: as on A2
+    signal_latency=8,  # case M1: a step less its MTE2 and MTE1 times, over two flags
+    scalar_wake=40,  # assumed: as long as a vector call's start
+    sync_all=1200,  # assumed: one store to L2 and one load from memory
+    vector_start=40,  # cases E1 and E4
+    register_vectors=True,
+    read_write_conflict=0,  # manual: part of the two accesses that a group serves each cycle
+    repeat_cycles=_REGISTER_REPEAT_CYCLES,
+    mmad_latency=92,  # case M1
+    mmad_k_float32=1,  # tables
+    load_start=14,  # case M1: 27 cycles over two loads
+    l0a_rate=256,  # tables
+    l0b_rate=256,  # tables
+    bias_rate=32,  # tables
+    l0c_rate=128,  # tables
+    read_rate=100,  # platform
+    write_rate=42,  # platform
+    fixpipe_rate=64,  # assumed: as on A2
+    transfer_gap=39,  # case C1
+    row_start=0.2,  # case M1
+    miss_gap=5.4,  # case C7
+    l2_latency=600,  # assumed: no fitted case tells it from gm_latency
+    gm_latency=600,  # case E1
+    l2_bytes=CHIPS["ascend950"].l2_bytes,
+    l2_starts_warm=False,
+    l2_bandwidth=5.2e6 / 1650,  # manual: 5.2 TB/s
+    gm_bandwidth=1.6e6 / 1650,  # manual: 1.6 TB/s, which case C3 reaches
+    short_transfer_bytes=0,
+    write_back_cost=1,
+    unaligned_whole_lines=False,  # manual: it asks for 128 B alignment only
+)
+
+# No timings are published for the 310P and the 910. They borrow A2's latencies and vector
+# throughput, and take their rates from the platform description.
+_ASCEND910 = replace(
+    _A2,
+    calibrated=False,
+    mmad_k_float32=0,
+    l0a_rate=512,
+    l0b_rate=256,
+    bias_rate=0,
+    l0c_rate=256,
+    l2_bandwidth=110 * 32,
+    gm_bandwidth=32 * 32,
+)
+_ASCEND310P = replace(
+    _ASCEND910,
+    repeat_cycles={**_MEMORY_REPEAT_CYCLES, "Scatter": _MEMORY_REPEAT_CYCLES["Gather"]},
+    l0c_rate=512,
+    read_rate=114,
+    write_rate=114,
+    l2_bandwidth=114 * 8,
+    gm_bandwidth=17 * 8,
+)
+
+_BY_ARCHITECTURE = {3510: _ASCEND950, 2201: _A2, 2002: _ASCEND310P, 1001: _ASCEND910}
+
+
+def model_for(soc: str | Chip) -> Model:
+    """Return the constants of a SoC or a part.
+
+    Timings are published for the reference parts only. Any other part gets its SoC's bandwidth
+    per core and cycle, and counts as uncalibrated.
+    """
+    chip = find_chip(soc)
+    model, reference = _BY_ARCHITECTURE[chip.architecture], CHIPS[chip.soc]
+    share = chip.cube_cores / reference.cube_cores
+    return replace(
+        model,
+        calibrated=model.calibrated and chip == reference,
+        l2_bytes=chip.l2_bytes,
+        l2_bandwidth=model.l2_bandwidth * share,
+        gm_bandwidth=model.gm_bandwidth * share,
+    )
