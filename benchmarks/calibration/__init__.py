@@ -1,0 +1,1 @@
+"""Kernels with the schedules of the vendor's device-measured case studies, and their timings."""
