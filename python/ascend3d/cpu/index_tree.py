@@ -2,9 +2,9 @@
 
 A hash table finds the *node* for a cube of 128^3 voxels. Its 16^3 places for leaves are split
 among 64 *twigs* of 64 places each, so that a lone voxel costs two words and not a 4096-bit mask.
-A node or twig is a mask of its children and the number of the first. A *leaf* covers 8^3 voxels with
-eight mask words, seven 9-bit running counts packed into a ninth word, and its first row. So each
-step down is a population count.
+A node or twig is a mask of its children and the number of the first. A *leaf* covers 8^3 voxels
+with eight mask words, seven 9-bit running counts packed into a ninth word, and its first row. So
+each step down is a population count.
 
 Entry 0 of every level is empty. A miss leads there, and a lookup needs no branch.
 
@@ -65,6 +65,14 @@ def list_voxels(tree: IndexTree, count: int) -> np.ndarray:
     voxels = np.empty((count, 4), np.int32)
     _list_voxels(voxels, tree.keys, tree.nodes, tree.twigs, tree.leaves)
     return voxels
+
+
+def grid_bounds(tree: IndexTree, count: int, grids: int) -> np.ndarray:
+    """The first row of each grid, and then `count`, as int64 (grids + 1,)."""
+    first_rows = tree.leaves[tree.twigs[tree.nodes[1:, _FIRST], _FIRST], _FIRST_ROW]
+    bounds = np.full(grids + 1, count, np.int64)
+    np.minimum.at(bounds, tree.keys[1:, 0], first_rows)
+    return np.minimum.accumulate(bounds[::-1])[::-1]
 
 
 def _node_order(keys: np.ndarray) -> np.ndarray:

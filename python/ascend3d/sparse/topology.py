@@ -81,6 +81,15 @@ class Topology:
         """The place in tree order of each of int32 (N, 4) voxels, or -1, as int64."""
         return find_rows(self.tree, voxels)
 
+    def find_around(self, voxels: np.ndarray, size: int, after: int) -> np.ndarray:
+        """`find` for the cube of `size` that ends `after` voxels past each, as (N, size**3)."""
+        geometry = Geometry((size,) * 3, padding=(after,) * 3)
+        require_memory(8 * len(voxels) * geometry.taps, "the array of neighbours")
+        places = np.full((len(voxels), geometry.taps), -1, np.int64)
+        for rows, found, taps in match(voxels, stencil_of(geometry, geometry.taps), self.tree):
+            places[rows, geometry.taps - 1 - taps] = found
+        return places
+
     def equals(self, other: "Topology") -> bool:
         """Whether both have the same voxels in the same rows."""
         return self is other or np.array_equal(self.voxels, other.voxels)
@@ -115,6 +124,13 @@ class Topology:
         table = NeighborTable.from_links(pieces, geometry.taps, self.count, coarse.count)
         self._partners = [(coarse, geometry, table), *self._partners[: _PARTNERS_KEPT - 1]]
         return table
+
+    def table_up_to(self, fine: "Topology", geometry: Geometry) -> NeighborTable:
+        """The table of a transposed convolution from these voxels to `fine`."""
+        made, table = self._derived.get(("fine", geometry), (None, None))
+        if made is fine and table is not None:
+            return table
+        return fine.table_to(self, geometry).transposed()
 
     def reached_coarse(
         self, geometry: Geometry, shape: Triple | None = None

@@ -103,7 +103,7 @@ class SparseConvTensor:
     __radd__ = __add__
 
     def topology(self) -> Topology:
-        """The indexed sites. Models edit `indices`, even in place, so this checks they are current."""
+        """The indexed sites, made anew if a model has edited `indices`, even in place."""
         self._require_matching_rows()
         bounds = self.batch_size, *self.spatial_shape
         sites = self._sites

@@ -1,0 +1,153 @@
+"""Making grids from coordinates, points, boxes and meshes."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ascend3d.cpu.mesh_voxels import touched_voxels
+from ascend3d.data.arguments import as_count
+from ascend3d.memory import require_memory
+from ascend3d.ops.registration import require_tensor
+from ascend3d.sparse.coordinates import Frames, as_triples, require_finite, to_voxels
+from ascend3d.sparse.geometry import Geometry, per_axis
+from ascend3d.sparse.grid import GridBatch, PerAxis, Rows
+from ascend3d.sparse.topology import Topology, require_in_range, spread
+
+
+def sparse_grid_from_ijk(
+    ijk: Rows,
+    pad_min: PerAxis = 0,
+    pad_max: PerAxis = 0,
+    voxel_sizes: Any = 1.0,
+    origins: Any = 0.0,
+) -> GridBatch:
+    """Grids with a voxel at each coordinate. Duplicates merge, and rows come in tree order.
+
+    Args:
+        ijk: Integers (N, 3) that fit int32: jagged with a member per grid, or one tensor.
+        pad_min: With `pad_max`, each coordinate also activates all offsets from `pad_min` to
+            `pad_max`. So -1 and 1 give the cube of 27 around it.
+        pad_max: See `pad_min`.
+        voxel_sizes: A positive number, three of them, or (B, 3).
+        origins: The world position of the centre of voxel (0, 0, 0), in the same forms.
+    """
+    ijk = as_triples("ijk", ijk, floating=False)
+    frames = Frames.checked(voxel_sizes, origins, len(ijk))
+    return GridBatch(_padded(to_voxels("ijk", ijk), pad_min, pad_max), frames, ijk.device)
+
+
+def sparse_grid_from_points(
+    points: Rows,
+    pad_min: PerAxis = 0,
+    pad_max: PerAxis = 0,
+    voxel_sizes: Any = 1.0,
+    origins: Any = 0.0,
+) -> GridBatch:
+    """Grids with the voxel `floor(world_to_grid(p) + 0.5)` of each finite (N, 3) point.
+
+    The other arguments are those of `sparse_grid_from_ijk`. `GridBatch.reduce_points` then turns
+    the points' features into the voxels'.
+    """
+    points = as_triples("points", points, floating=True)
+    frames = Frames.checked(voxel_sizes, origins, len(points))
+    return GridBatch(
+        _padded(frames.locate("points", points), pad_min, pad_max), frames, points.device
+    )
+
+
+def sparse_grid_from_nearest_voxels_to_points(
+    points: Rows, voxel_sizes: Any = 1.0, origins: Any = 0.0
+) -> GridBatch:
+    """Grids with the eight voxels between whose centres each point lies."""
+    points = as_triples("points", points, floating=True)
+    frames = Frames.checked(voxel_sizes, origins, len(points))
+    return GridBatch(_padded(frames.locate("points", points, 0), 0, 1), frames, points.device)
+
+
+def sparse_grid_from_dense(
+    num_grids: int,
+    dense_dims: PerAxis,
+    ijk_min: PerAxis = 0,
+    voxel_sizes: Any = 1.0,
+    origins: Any = 0.0,
+    mask: Tensor | None = None,
+    device: torch.device | str = "cpu",
+) -> GridBatch:
+    """`num_grids` grids, each a box of `dense_dims` voxels that starts at `ijk_min`.
+
+    A bool `mask` of shape `dense_dims` keeps only some voxels, the same in every grid.
+    """
+    grids = as_count("num_grids", num_grids)
+    shape, low = per_axis("dense_dims", dense_dims, 0), per_axis("ijk_min", ijk_min)
+    require_in_range("the box", min(low), max(map(sum, zip(low, shape, strict=True))) - 1)
+    if mask is not None:
+        require_tensor("mask", mask)
+        if mask.dtype != torch.bool:
+            raise TypeError(f"mask must be bool, got {mask.dtype}")
+        if mask.shape != shape:
+            raise ValueError(f"mask must have shape dense_dims, {shape}, got {tuple(mask.shape)}")
+    count = math.prod(shape) if mask is None else int(mask.sum())
+    require_memory(grids * (20 * count + 48) + 24 * count, f"{grids} grids of {count:,} voxels")
+    axes = np.nonzero(np.ones(shape, bool) if mask is None else mask.cpu().numpy())
+    voxels = np.empty((grids, count, 4), np.int32)
+    voxels[..., 0] = np.arange(grids)[:, None]
+    for column, (axis, first) in enumerate(zip(axes, low, strict=True), 1):
+        voxels[..., column] = axis + first
+    frames = Frames.checked(voxel_sizes, origins, grids)
+    return GridBatch(Topology.merging(voxels.reshape(-1, 4))[0], frames, device)
+
+
+def sparse_grid_from_mesh(
+    vertices: Rows, faces: Rows, voxel_sizes: Any = 1.0, origins: Any = 0.0
+) -> GridBatch:
+    """Grids with every voxel that a triangle touches, by an exact test in float64.
+
+    A voxel includes its faces, so a triangle that lies between two voxels touches both.
+
+    Args:
+        vertices: Finite (V, 3) world positions: jagged with a member per mesh, or one tensor.
+        faces: Integers (F, 3), which count from 0 within each mesh.
+        voxel_sizes: A positive number, three of them, or (B, 3).
+        origins: The world position of the centre of voxel (0, 0, 0), in the same forms.
+    """
+    vertices = as_triples("vertices", vertices, floating=True)
+    faces = as_triples("faces", faces, len(vertices), floating=False).cpu()
+    frames = Frames.checked(voxel_sizes, origins, len(vertices))
+    points = vertices.detach().cpu().double()
+    ijk = frames.to_grid(points).jdata
+    require_finite("vertices", points, ijk)
+
+    meshes, corners = faces.batch.numpy(), faces.jdata.numpy().astype(np.int64)
+    counts = np.array(points.lshape, np.int64)[meshes, None]
+    if (faulty := ((corners < 0) | (corners >= counts)).any(1)).any():
+        face = faulty.argmax()
+        raise ValueError(
+            f"faces must name vertices from 0 to {counts[face, 0] - 1}, got {corners[face].tolist()}"
+        )
+    triangles = ijk.numpy()[corners + points.joffsets.numpy()[meshes, None]]
+    low, high = triangles.min(initial=0), triangles.max(initial=0)
+    require_in_range("the mesh", math.floor(low), math.ceil(high))
+    # A triangle's three shadows and its edges bound the voxels that it touches.
+    edges = triangles - np.roll(triangles, 1, axis=1)
+    most = np.abs(np.cross(edges[:, 0], edges[:, 1])).sum() / 2 + np.abs(edges).sum()
+    require_memory(int(48 * most), "the mesh at these voxel_sizes")
+    voxels = touched_voxels(np.ascontiguousarray(triangles), meshes)
+    return GridBatch(Topology.merging(voxels)[0], frames, vertices.device)
+
+
+def _padded(voxels: np.ndarray, pad_min: PerAxis, pad_max: PerAxis) -> Topology:
+    low, high = per_axis("pad_min", pad_min), per_axis("pad_max", pad_max)
+    if any(first > last for first, last in zip(low, high, strict=True)):
+        raise ValueError(f"pad_min is added, so it must not exceed pad_max, got {low} and {high}")
+    topology, _ = Topology.merging(voxels)
+    # One axis at a time, merging in between, so that the work follows the result.
+    for axis, (first, last) in enumerate(zip(low, high, strict=True)):
+        if first or last:
+            kernel, padding = [1, 1, 1], [0, 0, 0]
+            kernel[axis], padding[axis] = last - first + 1, -first
+            geometry = Geometry(tuple(kernel), padding=tuple(padding))
+            topology, _ = Topology.merging(spread(topology.voxels, geometry, "the padded grid"))
+    return topology

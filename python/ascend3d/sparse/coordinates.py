@@ -1,0 +1,125 @@
+"""Between world positions, grid coordinates and the (grid, i, j, k) voxels of the index tree."""
+
+import reprlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ascend3d.sparse.jagged import JaggedTensor, as_jagged
+from ascend3d.sparse.topology import require_in_range
+
+
+def as_triples(name: str, value: Any, grids: int | None = None, *, floating: bool) -> JaggedTensor:
+    """`value` as a jagged (N, 3) tensor of floats or of integers, with `grids` members if given."""
+    jagged = as_jagged(name, value)
+    dtype = jagged.dtype
+    if dtype.is_floating_point != floating or dtype.is_complex or dtype == torch.bool:
+        kind = "floating-point numbers" if floating else "integers"
+        raise TypeError(f"{name} must hold {kind}, got {dtype}")
+    if jagged.eshape != [3]:
+        raise ValueError(f"{name} must have shape (N, 3), got {tuple(jagged.rshape)}")
+    if grids is not None and len(jagged) != grids:
+        raise ValueError(
+            f"{name} must have a member for each of the {grids} grids, got {len(jagged)}"
+        )
+    return jagged
+
+
+def to_voxels(name: str, ijk: JaggedTensor) -> np.ndarray:
+    """Whole coordinates, of an integer or floating dtype, as int32 (N, 4) voxels on the host."""
+    values = ijk.jdata.detach().cpu().numpy()
+    if len(values) and not np.can_cast(values.dtype, np.int32):
+        require_in_range(name, values.min().item(), values.max().item())
+    voxels = np.empty((len(values), 4), np.int32)
+    voxels[:, 0] = np.repeat(np.arange(len(ijk), dtype=np.int32), ijk.lshape)
+    for axis in range(3):  # NumPy is slow on rows of three.
+        voxels[:, 1 + axis] = values[:, axis]
+    return voxels
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Each grid's voxel size, and the world position of the centre of its voxel (0, 0, 0).
+
+    Both are float64 (B, 3), on the host.
+    """
+
+    sizes: np.ndarray
+    origins: np.ndarray
+
+    @classmethod
+    def checked(cls, voxel_sizes: Any, origins: Any, grids: int) -> "Frames":
+        """From a number, three numbers, or three for each grid."""
+        sizes = _per_grid("voxel_sizes", voxel_sizes, grids)
+        if not (sizes > 0).all():
+            raise ValueError(f"voxel_sizes must be positive, got {reprlib.repr(voxel_sizes)}")
+        return cls(sizes, _per_grid("origins", origins, grids))
+
+    def equals(self, other: "Frames") -> bool:
+        """Whether both place every voxel at the same spot, but for rounding."""
+        return self is other or (
+            self.sizes.shape == other.sizes.shape
+            and np.allclose(self.sizes, other.sizes, rtol=1e-6, atol=0)
+            and np.allclose(self.origins, other.origins, rtol=1e-12, atol=1e-6 * self.sizes)
+        )
+
+    def rescaled(self, factor: Any) -> "Frames":
+        """Voxels `factor` times as large, whose voxel 0 has the same lower corner."""
+        sizes = self.sizes * factor
+        return Frames(sizes, self.origins + (sizes - self.sizes) / 2)
+
+    def to_grid(self, points: JaggedTensor) -> JaggedTensor:
+        """World positions as grid coordinates, in float32 at least."""
+        values, scale, shift = self._terms(points)
+        return points.jagged_like(values * scale + shift)
+
+    def to_world(self, ijk: JaggedTensor) -> JaggedTensor:
+        """Grid coordinates as world positions, in float32 at least."""
+        values, scale, shift = self._terms(ijk)
+        return ijk.jagged_like((values - shift) / scale)
+
+    def locate(self, name: str, points: JaggedTensor, rounding: float = 0.5) -> np.ndarray:
+        """The voxel `floor(to_grid(p) + rounding)` of each point, as int32 (N, 4)."""
+        points = points.detach().cpu()
+        ijk = self.to_grid(points)
+        ijk.jdata.add_(rounding).floor_()
+        require_finite(name, points, ijk.jdata)
+        return to_voxels(f"the voxel of one of {name}", ijk)
+
+    def _terms(self, rows: JaggedTensor) -> tuple[Tensor, Tensor, Tensor]:
+        dtype = torch.promote_types(rows.dtype, torch.float32)
+        terms = np.stack([1 / self.sizes, -self.origins / self.sizes])
+        shared = (terms == terms[:, :1]).all()
+        both = torch.from_numpy(terms).to(dtype).to(rows.device)
+        scale, shift = both[:, :1] if shared else both.index_select(1, rows.batch)
+        return rows.jdata.to(dtype), scale, shift
+
+
+def require_finite(name: str, points: JaggedTensor, ijk: Tensor) -> None:
+    """Blame the first of `points` whose grid coordinates `ijk` are NaN or infinite."""
+    if len(ijk) and not torch.stack(ijk.aminmax()).isfinite().all():
+        row = int((~ijk.isfinite()).any(1).int().argmax())
+        point = points.jdata[row]
+        cause = "is out of range" if point.isfinite().all() else "must be finite"
+        raise ValueError(f"{name} {cause}, got {point.tolist()} in row {row}")
+
+
+def _per_grid(name: str, value: Any, grids: int) -> np.ndarray:
+    demand = f"{name} must be a finite number, 3 of them, or ({grids}, 3), one row per grid"
+    try:
+        values = np.array(_plain(value), np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(f"{demand}, got {reprlib.repr(value)}") from None
+    if values.shape not in ((), (1,), (3,), (1, 3), (grids, 3)) or not np.isfinite(values).all():
+        raise ValueError(f"{demand}, got {reprlib.repr(value)}")
+    return np.broadcast_to(values, (grids, 3)).copy()
+
+
+def _plain(value: Any) -> Any:
+    """Tensors on any device, alone or in a list, as Python numbers."""
+    if isinstance(value, (list, tuple)):
+        return [each.tolist() if isinstance(each, Tensor) else each for each in value]
+    return value.tolist() if isinstance(value, Tensor) else value

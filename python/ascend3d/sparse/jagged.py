@@ -1,0 +1,346 @@
+"""A batch of tensors that differ in length."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ascend3d.data.offsets import batch2offset, offset2batch, offset2bincount
+from ascend3d.ops.registration import require_tensor
+from ascend3d.sparse.segments import extreme_groups, mean_groups, per_row, sum_groups
+
+
+def select_members(index: Any, count: int) -> list[int]:
+    """The members of a batch of `count` that an int, slice, list or 1-D tensor names."""
+    index = index.tolist() if hasattr(index, "tolist") else index
+    members = range(count)
+    if isinstance(index, slice):
+        return list(members[index])
+    chosen = index if isinstance(index, list) else [index]
+    if not all(isinstance(each, int) for each in chosen):
+        raise TypeError(f"a batch takes an int, a slice, or a list of ints or bools, got {index!r}")
+    if chosen and all(isinstance(each, bool) for each in chosen):
+        if len(chosen) != count:
+            raise IndexError(f"a mask must cover the {count} members, got {len(chosen)} values")
+        return [member for member in members if chosen[member]]
+    if not all(-count <= each < count for each in chosen):
+        raise IndexError(f"index {index} is out of range for a batch of {count}")
+    return [members[each] for each in chosen]
+
+
+def _binary(function: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
+    def method(self: "JaggedTensor", other: Any) -> "JaggedTensor":
+        if isinstance(other, JaggedTensor):
+            other.require_lengths("the other operand", self.lshape)
+            other = other.jdata
+        elif not isinstance(other, (Tensor, int, float, complex)) and not hasattr(other, "item"):
+            return NotImplemented
+        if isinstance(other, Tensor) and other.dim() > self.jdata.dim():
+            raise ValueError(
+                f"the other operand must have at most the {self.jdata.dim()} dimensions of jdata, "
+                f"got shape {tuple(other.shape)}"
+            )
+        operands = (other, self.jdata) if reflected else (self.jdata, other)
+        return self.jagged_like(function(*operands))
+
+    return method
+
+
+def _elementwise(name: str) -> Callable[..., "JaggedTensor"]:
+    def method(self: "JaggedTensor", *arguments: Any, **keywords: Any) -> "JaggedTensor":
+        return self.jagged_like(getattr(self.jdata, name)(*arguments, **keywords))
+
+    method.__doc__ = f"`Tensor.{name}` on the rows of every member."
+    return method
+
+
+class JaggedTensor:
+    """A batch of tensors that differ in their first dimension only, stored end to end.
+
+    Members may be empty, and of any dtype. Arithmetic and comparisons take a number, a tensor that
+    broadcasts against `jdata`, or a jagged tensor with the same lengths. Gradients flow through all.
+
+    Args:
+        tensors: A list of tensors, or one tensor, which makes a batch of one.
+
+    Attributes:
+        jdata: All rows, (sum of lengths, *eshape).
+    """
+
+    __array_ufunc__ = None  # A NumPy scalar on the left then defers to the methods here.
+
+    def __init__(self, tensors: Tensor | Sequence[Tensor]) -> None:
+        members = [tensors] if isinstance(tensors, Tensor) else tensors
+        if not isinstance(members, (list, tuple)):
+            raise TypeError(f"tensors must be a tensor or a list, got {type(tensors).__name__}")
+        if not members:
+            raise ValueError("tensors must hold at least one tensor, got an empty list")
+        for number, member in enumerate(members):
+            _require_rows(f"tensors[{number}]", member)
+            _require_alike(f"tensors[{number}]", member, members[0])
+        self.jdata = tensors if isinstance(tensors, Tensor) else torch.cat(list(members))
+        self._bounds = (0, *accumulate(map(len, members)))
+
+    @classmethod
+    def from_data_and_lengths(cls, data: Tensor, lengths: Sequence[int]) -> "JaggedTensor":
+        """Split the rows of `data`, without a copy, into members of these lengths."""
+        _require_rows("data", data)
+        bounds = (0, *accumulate(map(operator.index, lengths)))
+        if bounds[-1] != len(data) or min(lengths, default=0) < 0:
+            raise ValueError(
+                f"data must have the rows of members of {list(lengths)}, got {len(data)}"
+            )
+        jagged = cls.__new__(cls)
+        jagged.jdata, jagged._bounds = data, bounds
+        return jagged
+
+    @classmethod
+    def from_offset(cls, data: Tensor, offset: Tensor) -> "JaggedTensor":
+        """From stacked rows and `offset`, the (B,) end of each member."""
+        _require_rows("data", data)
+        ends = offset.cpu() if isinstance(offset, Tensor) else offset
+        return cls.from_data_and_lengths(data, offset2bincount(ends, len(data)).tolist())
+
+    @classmethod
+    def from_batch(
+        cls, data: Tensor, batch: Tensor, batch_size: int | None = None
+    ) -> "JaggedTensor":
+        """From stacked rows and `batch`, each row's member, ascending.
+
+        Without `batch_size`, empty members at the end are lost.
+        """
+        members = batch.cpu() if isinstance(batch, Tensor) else batch
+        return cls.from_offset(data, batch2offset(members, batch_size))
+
+    @classmethod
+    def from_data_and_offsets(cls, data: Tensor, offsets: Tensor) -> "JaggedTensor":
+        """From `jdata` and `joffsets`, which is (B + 1,) and starts at 0."""
+        require_tensor("offsets", offsets)
+        if offsets[:1].tolist() != [0]:
+            raise ValueError(f"offsets must be (B + 1,) and start at 0, got {offsets}")
+        return cls.from_offset(data, offsets[1:])
+
+    from_data_and_indices = from_batch
+
+    @property
+    def joffsets(self) -> Tensor:
+        """int64 (B + 1,): 0, then the end of each member."""
+        return torch.tensor(self._bounds, device=self.device)
+
+    @property
+    def jidx(self) -> Tensor:
+        """int32: the member of each row."""
+        return self.batch.int()
+
+    @property
+    def offset(self) -> Tensor:
+        """int64 (B,): the end of each member."""
+        return self.joffsets[1:]
+
+    @property
+    def batch(self) -> Tensor:
+        """int64: the member of each row."""
+        return offset2batch(self.offset, len(self.jdata))
+
+    @property
+    def lshape(self) -> list[int]:
+        """The length of each member."""
+        return [end - begin for begin, end in pairwise(self._bounds)]
+
+    @property
+    def eshape(self) -> list[int]:
+        """The shape of one row."""
+        return list(self.jdata.shape[1:])
+
+    @property
+    def rshape(self) -> torch.Size:
+        """The shape of `jdata`."""
+        return self.jdata.shape
+
+    @property
+    def num_tensors(self) -> int:
+        """The number of members."""
+        return len(self)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.jdata.dtype
+
+    @property
+    def device(self) -> torch.device:
+        return self.jdata.device
+
+    @property
+    def requires_grad(self) -> bool:
+        return self.jdata.requires_grad
+
+    def requires_grad_(self, requires_grad: bool = True) -> "JaggedTensor":
+        """`Tensor.requires_grad_` on `jdata`."""
+        self.jdata.requires_grad_(requires_grad)
+        return self
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def __bool__(self) -> bool:
+        raise TypeError("a JaggedTensor has no truth value; use jdata.any() or jdata.all()")
+
+    def __iter__(self) -> Iterator["JaggedTensor"]:
+        return map(JaggedTensor, self.unbind())
+
+    def __getitem__(self, index: Any) -> "JaggedTensor":
+        """Members by an int, slice, list or tensor; or rows by a jagged mask."""
+        if isinstance(index, JaggedTensor):
+            return self.rmask(index)
+        spans = [self._bounds[each : each + 2] for each in select_members(index, len(self))]
+        parts = [self.jdata[begin:end] for begin, end in spans]
+        data = parts[0] if len(parts) == 1 else torch.cat([self.jdata[:0], *parts])
+        return self.from_data_and_lengths(data, [len(part) for part in parts])
+
+    def __repr__(self) -> str:
+        return f"JaggedTensor(lshape={self.lshape}, eshape={self.eshape}, dtype={self.dtype})"
+
+    def unbind(self) -> list[Tensor]:
+        """The members, as views of `jdata`."""
+        return list(self.jdata.split(self.lshape)) if len(self) else []
+
+    def jagged_like(self, data: Tensor) -> "JaggedTensor":
+        """Other rows, split into the same members."""
+        return self.from_data_and_lengths(data, self.lshape)
+
+    def rmask(self, mask: "Tensor | JaggedTensor") -> "JaggedTensor":
+        """The rows where a bool `mask`, with one value per row, is true."""
+        kept = as_mask(mask, self.lshape)
+        return self.from_batch(self.jdata[kept], self.batch[kept], len(self))
+
+    def require_lengths(self, name: str, lengths: list[int]) -> None:
+        """Raise a ValueError that calls this tensor `name` unless its members have `lengths`."""
+        if self.lshape != lengths:
+            raise ValueError(
+                f"{name} must match member by member: expected {lengths} rows, got {self.lshape}"
+            )
+
+    def jsum(self, dim: int = 0, keepdim: bool = False) -> "JaggedTensor":
+        """Sum along `dim`. Along 0, each member becomes one row, of zeros if it was empty."""
+        if self._is_trailing(dim):
+            return self.jagged_like(self.jdata.sum(dim, keepdim))
+        return self._one_row_each(sum_groups(self.jdata, self.batch, len(self)))
+
+    def jmean(self, dim: int = 0, keepdim: bool = False) -> "JaggedTensor":
+        """Average along `dim`. Along 0, each member becomes one row, of zeros if it was empty."""
+        if self._is_trailing(dim):
+            return self.jagged_like(self.jdata.mean(dim, keepdim))
+        return self._one_row_each(mean_groups(self.jdata, self.batch, len(self)))
+
+    def jmax(self, dim: int = 0, keepdim: bool = False) -> tuple["JaggedTensor", "JaggedTensor"]:
+        """The largest values along `dim`, and the first index of each.
+
+        Along 0, indices count within the member, and an empty member gives 0 and index -1.
+        """
+        return self._extreme("max", dim, keepdim)
+
+    def jmin(self, dim: int = 0, keepdim: bool = False) -> tuple["JaggedTensor", "JaggedTensor"]:
+        """As `jmax`, for the smallest values."""
+        return self._extreme("min", dim, keepdim)
+
+    def _extreme(self, name: str, dim: int, keepdim: bool) -> tuple["JaggedTensor", "JaggedTensor"]:
+        if self._is_trailing(dim):
+            values, indices = getattr(self.jdata, name)(dim, keepdim)
+            return self.jagged_like(values), self.jagged_like(indices)
+        values, rows = extreme_groups(self.jdata, self.batch, len(self), f"a{name}")
+        indices = (rows - per_row(self.joffsets[:-1], rows)).clamp(min=-1)
+        return self._one_row_each(values), self._one_row_each(indices)
+
+    def _is_trailing(self, dim: int) -> bool:
+        rank = self.jdata.dim()
+        if not -rank <= dim < rank:
+            raise ValueError(f"dim must be from {-rank} to {rank - 1}, got {dim}")
+        return dim % rank != 0
+
+    def _one_row_each(self, data: Tensor) -> "JaggedTensor":
+        return self.from_data_and_lengths(data, [1] * len(self))
+
+    __add__, __radd__ = _binary(operator.add), _binary(operator.add, True)
+    __sub__, __rsub__ = _binary(operator.sub), _binary(operator.sub, True)
+    __mul__, __rmul__ = _binary(operator.mul), _binary(operator.mul, True)
+    __truediv__, __rtruediv__ = _binary(operator.truediv), _binary(operator.truediv, True)
+    __floordiv__, __rfloordiv__ = _binary(operator.floordiv), _binary(operator.floordiv, True)
+    __mod__, __rmod__ = _binary(operator.mod), _binary(operator.mod, True)
+    __pow__, __rpow__ = _binary(operator.pow), _binary(operator.pow, True)
+    __and__, __or__, __xor__ = _binary(operator.and_), _binary(operator.or_), _binary(operator.xor)
+    __lt__, __le__, __eq__ = _binary(operator.lt), _binary(operator.le), _binary(operator.eq)
+    __gt__, __ge__, __ne__ = _binary(operator.gt), _binary(operator.ge), _binary(operator.ne)
+    __neg__, __abs__ = _elementwise("neg"), _elementwise("abs")
+    __invert__ = _elementwise("bitwise_not")
+    __hash__ = object.__hash__
+
+    abs, sqrt, clamp = _elementwise("abs"), _elementwise("sqrt"), _elementwise("clamp")
+    floor, ceil, round = _elementwise("floor"), _elementwise("ceil"), _elementwise("round")
+    detach, clone = _elementwise("detach"), _elementwise("clone")
+    contiguous, pin_memory = _elementwise("contiguous"), _elementwise("pin_memory")
+    to, type, cpu = _elementwise("to"), _elementwise("type"), _elementwise("cpu")
+    half, bfloat16, double = _elementwise("half"), _elementwise("bfloat16"), _elementwise("double")
+    long = _elementwise("long")
+
+
+# Attached here, since in the class body they would hide the built-in types from its annotations.
+for _name in ("float", "int", "bool"):
+    setattr(JaggedTensor, _name, _elementwise(_name))
+
+
+def as_jagged(name: str, value: Any) -> JaggedTensor:
+    """`value` as a jagged tensor: a tensor is a batch of one, and a list of tensors a batch."""
+    if isinstance(value, JaggedTensor):
+        return value
+    if not isinstance(value, (Tensor, list, tuple)):
+        raise TypeError(f"{name} must be a JaggedTensor or a tensor, got {type(value).__name__}")
+    return JaggedTensor(value)
+
+
+def as_rows(name: str, value: Any, lengths: list[int]) -> JaggedTensor:
+    """`value`, checked to have members of `lengths`. A plain tensor holds all their rows."""
+    if isinstance(value, Tensor):
+        _require_rows(name, value)
+        if len(value) != sum(lengths):
+            raise ValueError(f"{name} must have {sum(lengths)} rows, got {len(value)}")
+        return JaggedTensor.from_data_and_lengths(value, lengths)
+    jagged = as_jagged(name, value)
+    jagged.require_lengths(name, lengths)
+    return jagged
+
+
+def as_mask(mask: Any, lengths: list[int]) -> Tensor:
+    """The bools of a mask with one for each row of members of `lengths`."""
+    values = as_rows("mask", mask, lengths).jdata
+    if values.dtype != torch.bool or values.dim() != 1:
+        raise TypeError(
+            f"mask must hold one bool per row, got {values.dtype} {tuple(values.shape)}"
+        )
+    return values
+
+
+def join_members(batches: Sequence[JaggedTensor]) -> JaggedTensor:
+    """One batch with the members of all."""
+    for number, batch in enumerate(batches):
+        _require_alike(f"the rows of tensors[{number}]", batch.jdata, batches[0].jdata)
+    lengths = [length for batch in batches for length in batch.lshape]
+    return JaggedTensor.from_data_and_lengths(torch.cat([each.jdata for each in batches]), lengths)
+
+
+def _require_rows(name: str, tensor: Tensor) -> None:
+    require_tensor(name, tensor)
+    if tensor.dim() == 0:
+        raise ValueError(f"{name} must have at least 1 dimension, got a scalar")
+
+
+def _require_alike(name: str, tensor: Tensor, first: Tensor) -> None:
+    for error, what, given, expected in (
+        (ValueError, "trailing shape", tuple(tensor.shape[1:]), tuple(first.shape[1:])),
+        (TypeError, "dtype", tensor.dtype, first.dtype),
+        (ValueError, "device", tensor.device, first.device),
+    ):
+        if given != expected:
+            raise error(f"{name} must have the {what} of the first, {expected}, got {given}")
