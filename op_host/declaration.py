@@ -118,12 +118,16 @@ class Operator:
     ) -> Problem:
         """Check a call with real or symbolic sizes, and work out its outputs."""
         given = tuple(None if shape is None else tuple(shape) for shape in self._padded(shapes))
-        dtypes = self._padded(dtypes)
-        row = self._matching(self.dtypes, dtypes, TypeError, "be {}")[0]
+        dtypes, results = self._padded(dtypes), self.infer_dtypes(dtypes)
         (ranks,) = self._matching_ranks([None if shape is None else len(shape) for shape in given])
         values = self._canonical(attributes, ranks[0])
         outputs = tuple(tuple(shape) for shape in self.rule(require, *given, **values))
-        return Problem(self, given, dtypes, tuple(values.values()), outputs, row[len(given) :])
+        return Problem(self, given, dtypes, tuple(values.values()), outputs, results)
+
+    def infer_dtypes(self, dtypes: Sequence[str | None]) -> tuple[str, ...]:
+        """Check the inputs' dtypes, and return the outputs'."""
+        rows = self._matching(self.dtypes, self._padded(dtypes), TypeError, "be {}")
+        return rows[0][len(self.inputs) :]
 
     def infer_shape(
         self, shapes: Sequence[Sequence[int] | None], attributes: Mapping[str, Any]

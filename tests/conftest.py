@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["ascend3d.testing.plugin"]
+pytest_plugins = ["ascend3d.testing.plugin", "pytester"]
 
 settings.register_profile(
     "seeded",
@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def shared_data():
-    """The folder of real scans, configs and peers' vectors, whose licences keep them out of here."""
+    """Real scans, configs and peers' vectors, whose licences keep them out of the repository."""
     folder = Path(os.environ.get("ASCEND3D_DATA") or Path(__file__).parents[2] / "shared" / "data")
     if not folder.is_dir():
         pytest.skip(f"no third-party test data at {folder}; set ASCEND3D_DATA")

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend3d.framework.torchair_hook import attach_converter
 from ascend3d.memory import require_memory
 from ascend3d.op_host.attributes import REQUIRED, Attribute
 from ascend3d.op_host.declaration import Operator, Problem
@@ -47,6 +48,7 @@ def register(operator: Operator, *, autocast: bool = False) -> Callable[..., Any
     LIBRARY.impl(operator.name, _kernel(operator, _resolve_real, _run_on_npu), "PrivateUse1")
     fake = _kernel(operator, _resolve_symbolic, _allocate)
     torch.library.register_fake(overload, fake, lib=LIBRARY)
+    attach_converter(operator, overload)
     if autocast:
         for device, key in (("cpu", "AutocastCPU"), ("npu", "AutocastPrivateUse1")):
             LIBRARY.impl(operator.name, partial(_run_autocast, overload, device, key), key)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -48,8 +49,23 @@ class Execution:
         return torch.device("cpu" if self.is_simulated else self.name)
 
     def active(self) -> AbstractContextManager[Run | None]:
-        """A context that yields the simulator's `Run`, or None on a real device."""
-        return simulate(self.name) if self.is_simulated else nullcontext()
+        """A context that yields the simulator's `Run`, or None on a real device.
+
+        On an NPU it turns off HF32, in which float32 convolutions would miss their tolerance.
+        """
+        if self.is_simulated:
+            return simulate(self.name)
+        return nullcontext() if self.name == "cpu" else _without_hf32()
+
+
+@contextmanager
+def _without_hf32() -> Iterator[None]:
+    settings = import_module("torch_npu").npu.conv
+    before, settings.allow_hf32 = settings.allow_hf32, False
+    try:
+        yield
+    finally:
+        settings.allow_hf32 = before
 
 
 def _require_npu(name: str) -> None:

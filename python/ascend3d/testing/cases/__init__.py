@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from ascend3d.op_host import find_operator
+from ascend3d.op_host.declaration import Problem
 
 Shapes = Sequence[tuple[int, ...] | None]
 MakeInputs = Callable[[np.random.Generator, Shapes, Mapping[str, Any]], Sequence[np.ndarray | None]]
@@ -33,18 +34,22 @@ class Case:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     make_inputs: MakeInputs | None = None
 
-    def dtypes(self) -> tuple[str, ...]:
-        """The dtype of each input."""
-        rows = find_operator(self.operator).dtypes
-        return next((row for row in rows if row[0] == self.dtype), (self.dtype,) * len(rows[0]))[
-            : len(self.shapes)
-        ]
+    def dtypes(self) -> tuple[str | None, ...]:
+        """The dtype of each input, or None for an absent one."""
+        rows = [row for row in find_operator(self.operator).dtypes if row[0] == self.dtype]
+        row = rows[0] if rows else (self.dtype,) * len(self.shapes)
+        pairs = zip(self.shapes, row, strict=False)
+        return tuple(None if shape is None else dtype for shape, dtype in pairs)
+
+    def problem(self) -> Problem:
+        """Check the case against its operator's declaration."""
+        return find_operator(self.operator).resolve(self.shapes, self.dtypes(), self.attributes)
 
     def tensors(self, rng: np.random.Generator) -> list[Tensor | None]:
         """The inputs, on the CPU."""
         arrays = (self.make_inputs or input_maker(self.operator))(rng, self.shapes, self.attributes)
         return [
-            None if array is None else torch.tensor(array).to(getattr(torch, dtype))
+            None if array is None else torch.tensor(array).to(getattr(torch, str(dtype)))
             for array, dtype in zip(arrays, self.dtypes(), strict=True)
         ]
 

@@ -1,0 +1,1 @@
+"""What `ascend3d demo` computes and draws."""
