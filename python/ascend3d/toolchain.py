@@ -56,7 +56,17 @@ def _identity(compiler: str) -> str:
     return f"{platform.machine()} {os.path.realpath(compiler)} {status.st_size} {status.st_mtime}"
 
 
-def run_compiler(arguments: Sequence[str | Path], *, what: str, cwd: Path | None = None) -> str:
+def find_binary_utility(name: str) -> str:
+    """Return the path of a binutils program; they are installed with g++."""
+    path = shutil.which(name) or shutil.which(name, path=Path(find_compiler()).parent)
+    if path is None:
+        raise ToolchainError(f"{name} was not found: install binutils (apt install binutils)")
+    return path
+
+
+def run_compiler(
+    arguments: Sequence[str | Path], *, what: str, cwd: Path | None = None, stdin: str = ""
+) -> str:
     """Run g++ as C++17 without fused arithmetic, and return its standard output.
 
     Raises `CompileError`, which names `what` and quotes the compiler.
@@ -65,7 +75,7 @@ def run_compiler(arguments: Sequence[str | Path], *, what: str, cwd: Path | None
     done = subprocess.run(
         command,
         cwd=cwd,
-        stdin=subprocess.DEVNULL,
+        input=stdin,
         capture_output=True,
         encoding="utf-8",
         errors="surrogateescape",

@@ -12,30 +12,30 @@ constexpr int kSpaces = 7;
 // One word, as on the chip, so that handling tensors costs a kernel the scalar work that it would
 // there. It is either a host pointer, or a buffer, an offset and the end of the owning tensor.
 class Address {
- public:
-  static constexpr uint32_t kNoEnd = (1u << 24) - 1;
+public:
+    static constexpr uint32_t kNoEnd = (1u << 24) - 1;
 
-  constexpr Address() = default;
-  // A `__gm__` pointer, or one that LocalTensor::GetPhyAddr returned.
-  explicit Address(const volatile void* pointer) : bits_(reinterpret_cast<uintptr_t>(pointer)) {}
-  constexpr Address(Space space, uint32_t offset, uint32_t end = kNoEnd)
-      : bits_(uint64_t(space) << 60 | uint64_t(end) << 36 | offset) {}
+    constexpr Address() = default;
+    // A `__gm__` pointer, or one that LocalTensor::GetPhyAddr returned.
+    explicit Address(const volatile void* pointer) : bits_(reinterpret_cast<uintptr_t>(pointer)) {}
+    constexpr Address(Space space, uint32_t offset, uint32_t end = kNoEnd)
+        : bits_(uint64_t(space) << 60 | uint64_t(end) << 36 | offset) {}
 
-  constexpr Address operator+(int64_t bytes) const {
-    Address moved;
-    moved.bits_ = bits_ + bytes;
-    return moved;
-  }
+    constexpr Address operator+(int64_t bytes) const {
+        Address moved;
+        moved.bits_ = bits_ + bytes;
+        return moved;
+    }
 
-  // These three describe an on-chip address. `sim::resolve` makes one from a pointer.
-  constexpr Space space() const { return Space(bits_ >> 60); }
-  constexpr uint64_t offset() const { return bits_ & ((uint64_t(1) << 36) - 1); }
-  constexpr uint32_t end() const { return bits_ >> 36 & kNoEnd; }
+    // These three describe an on-chip address. `sim::resolve` makes one from a pointer.
+    constexpr Space space() const { return Space(bits_ >> 60); }
+    constexpr uint64_t offset() const { return bits_ & ((uint64_t(1) << 36) - 1); }
+    constexpr uint32_t end() const { return bits_ >> 36 & kNoEnd; }
 
-  constexpr uint64_t bits() const { return bits_; }
+    constexpr uint64_t bits() const { return bits_; }
 
- private:
-  uint64_t bits_ = 0;
+private:
+    uint64_t bits_ = 0;
 };
 
 // A pointer argument of the C API: a byte offset into `space` cast to a pointer, or a real pointer.

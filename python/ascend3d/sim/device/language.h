@@ -9,31 +9,32 @@
 #include "record.h"
 
 enum pipe_t {
-  PIPE_S = 0,
-  PIPE_V = 1,
-  PIPE_M = 2,
-  PIPE_MTE1 = 3,
-  PIPE_MTE2 = 4,
-  PIPE_MTE3 = 5,
-  PIPE_ALL = 6,
-  PIPE_FIX = 10,
+    PIPE_S = 0,
+    PIPE_V = 1,
+    PIPE_M = 2,
+    PIPE_MTE1 = 3,
+    PIPE_MTE2 = 4,
+    PIPE_MTE3 = 5,
+    PIPE_ALL = 6,
+    PIPE_FIX = 10,
 };
 
 enum event_t {
-  EVENT_ID0,
-  EVENT_ID1,
-  EVENT_ID2,
-  EVENT_ID3,
-  EVENT_ID4,
-  EVENT_ID5,
-  EVENT_ID6,
-  EVENT_ID7,
+    EVENT_ID0,
+    EVENT_ID1,
+    EVENT_ID2,
+    EVENT_ID3,
+    EVENT_ID4,
+    EVENT_ID5,
+    EVENT_ID6,
+    EVENT_ID7,
 };
 
 namespace sim {
 
 // Constant while a core runs.
 [[gnu::const]] int64_t block_index() noexcept;
+[[gnu::const]] int64_t core_index() noexcept;  // among the cores of its kind
 [[gnu::const]] int64_t block_count() noexcept;
 [[gnu::const]] int64_t sub_block_index() noexcept;
 [[gnu::const]] int64_t sub_block_count() noexcept;
@@ -43,6 +44,8 @@ namespace sim {
 void set_flag(Pipe source, Pipe target, int id);
 void wait_flag(Pipe source, Pipe target, int id);
 void pipe_barrier(Pipe pipe);
+// Makes the next instruction one on raw pointers, which automatic synchronisation does not see.
+void use_pointers();
 
 }  // namespace sim
 
@@ -56,9 +59,9 @@ extern "C" const int64_t block_idx, block_num;
 inline int64_t get_block_idx() { return sim::block_index(); }
 inline int64_t get_block_num() { return sim::block_count(); }
 inline void set_flag(pipe_t source, pipe_t target, event_t id) {
-  sim::set_flag(sim::Pipe(source), sim::Pipe(target), id);
+    sim::set_flag(sim::Pipe(source), sim::Pipe(target), id);
 }
 inline void wait_flag(pipe_t source, pipe_t target, event_t id) {
-  sim::wait_flag(sim::Pipe(source), sim::Pipe(target), id);
+    sim::wait_flag(sim::Pipe(source), sim::Pipe(target), id);
 }
 inline void pipe_barrier(pipe_t pipe) { sim::pipe_barrier(sim::Pipe(pipe)); }

@@ -15,17 +15,17 @@ namespace sim {
 
 template <float (*Widen)(uint16_t) noexcept, uint16_t (*Narrow)(float) noexcept>
 struct Float16 {
-  uint16_t bits;
+    uint16_t bits;
 
-  Float16() = default;
-  template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
-  Float16(T value) : bits(Narrow(static_cast<float>(value))) {}
-  operator float() const { return Widen(bits); }
+    Float16() = default;
+    template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
+    Float16(T value) : bits(Narrow(static_cast<float>(value))) {}
+    operator float() const { return Widen(bits); }
 
-  Float16& operator+=(float other) { return *this = *this + other; }
-  Float16& operator-=(float other) { return *this = *this - other; }
-  Float16& operator*=(float other) { return *this = *this * other; }
-  Float16& operator/=(float other) { return *this = *this / other; }
+    Float16& operator+=(float other) { return *this = *this + other; }
+    Float16& operator-=(float other) { return *this = *this - other; }
+    Float16& operator*=(float other) { return *this = *this * other; }
+    Float16& operator/=(float other) { return *this = *this / other; }
 };
 
 }  // namespace sim
@@ -45,21 +45,19 @@ enum class Type : uint8_t { I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32
 
 template <class T>
 constexpr Type type_of() {
-  if constexpr (std::is_same_v<T, half>) {
-    return Type::F16;
-  } else if constexpr (std::is_same_v<T, bfloat16_t>) {
-    return Type::BF16;
-  } else if constexpr (std::is_same_v<T, float>) {
-    return Type::F32;
-  } else {
-    static_assert(std::is_integral_v<T>, "the simulator does not implement this element type");
-    return Type(2 * __builtin_ctz(sizeof(T)) + std::is_unsigned_v<T>);
-  }
+    if constexpr (std::is_same_v<T, half>) {
+        return Type::F16;
+    } else if constexpr (std::is_same_v<T, bfloat16_t>) {
+        return Type::BF16;
+    } else if constexpr (std::is_same_v<T, float>) {
+        return Type::F32;
+    } else {
+        static_assert(std::is_integral_v<T>, "the simulator does not implement this element type");
+        return Type(2 * __builtin_ctz(sizeof(T)) + std::is_unsigned_v<T>);
+    }
 }
 
-constexpr int size_of(Type type) {
-  return type == Type::F32 ? 4 : type >= Type::F16 ? 2 : 1 << (int(type) / 2);
-}
+constexpr int size_of(Type type) { return type == Type::F32 ? 4 : type >= Type::F16 ? 2 : 1 << (int(type) / 2); }
 
 const char* name_of(Type type);
 

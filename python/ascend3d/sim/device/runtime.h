@@ -25,18 +25,18 @@ namespace sim {
 // Failing ends the launch. The message follows the kernel's location and the instruction's name.
 
 enum class Rule {
-  Bounds,
-  Alignment,
-  Capacity,
-  Uninitialised,
-  UnwrittenOutput,
-  Synchronisation,
-  Race,
-  Unsupported,    // the chip lacks the instruction, the element type or the parameter's value
-  Unimplemented,  // the chip has it and the simulator does not
-  Crash,
-  Hang,
-  Argument,  // the launch's arguments do not fit the kernel's parameters
+    Bounds,
+    Alignment,
+    Capacity,
+    Uninitialised,
+    UnwrittenOutput,
+    Synchronisation,
+    Race,
+    Unsupported,    // the chip lacks the instruction, the element type or the parameter's value
+    Unimplemented,  // the chip has it and the simulator does not
+    Crash,
+    Hang,
+    Argument,  // the launch's arguments do not fit the kernel's parameters
 };
 
 [[noreturn, gnu::format(printf, 2, 3)]] void fail(Rule rule, const char* format, ...);
@@ -46,6 +46,8 @@ int architecture();
 // The size of an on-chip buffer in bytes; zero where this core has none.
 uint32_t capacity(Space space);
 const char* name_of(Space space);
+// How many flags each pair of pipes has.
+int event_ids();
 
 // Fails unless the chip is one of those listed. `feature` names a part of the instruction.
 void require_architecture(std::initializer_list<int> having, const char* feature = nullptr);
@@ -57,31 +59,33 @@ enum class Operands { Tensors, Pointers };
 
 // Starts an instruction; the accesses that follow belong to it. `name` must be a literal.
 void begin(Pipe pipe, const char* name, Operands operands = Operands::Tensors);
+// Starts an instruction that touches no memory. `begin` includes it.
+void enter(const char* name);
 // Appends to the timing model's record. Call it after the instruction's reads and writes, which
 // may insert automatic synchronisation. An instruction may emit any number of records.
 void emit(Instruction instruction);
 
 // `planes` groups of `rows` runs of `bytes`. Pitches are bytes from start to start.
 struct Extent {
-  uint64_t bytes;
-  uint64_t rows = 1;
-  uint64_t pitch = 0;
-  uint64_t planes = 1;
-  uint64_t plane_pitch = 0;
+    uint64_t bytes;
+    uint64_t rows = 1;
+    uint64_t pitch = 0;
+    uint64_t planes = 1;
+    uint64_t plane_pitch = 0;
 };
 
 // Memory and its shadow. A set bit in `poison[i]` says that the same bit of `data[i]` derives
 // from memory that was never written. Poison may be moved and computed with: it is an error only
 // in an output when the launch ends, or where `require_defined` is called.
 struct Bytes {
-  uint8_t* data;
-  uint8_t* poison;
+    uint8_t* data;
+    uint8_t* poison;
 
-  Bytes operator+(int64_t bytes) const { return {data + bytes, poison + bytes}; }
-  template <class T>
-  T* as() const {
-    return reinterpret_cast<T*>(data);
-  }
+    Bytes operator+(int64_t bytes) const { return {data + bytes, poison + bytes}; }
+    template <class T>
+    T* as() const {
+        return reinterpret_cast<T*>(data);
+    }
 };
 constexpr uint8_t kPoison = 0xFF;
 
@@ -93,6 +97,12 @@ constexpr uint32_t kBufferAlignment = 0;
 // the caller sets it for every byte that it stores.
 Bytes read(Address address, const Extent& extent, uint32_t alignment = kBufferAlignment);
 Bytes write(Address address, const Extent& extent, uint32_t alignment = kBufferAlignment);
+// As `read`, for a copy of whole 32 B blocks: the last may overhang a GM tensor, and is poison there.
+Bytes read_blocks(Address address, const Extent& extent, uint32_t alignment = kBufferAlignment);
+// As `write`, but it does not race with other atomic updates.
+Bytes update_atomically(Address address, const Extent& extent, uint32_t alignment = kBufferAlignment);
+// Checks only the bounds, and leaves no trace.
+Bytes inspect(Address address, uint64_t bytes);
 
 // Turns a pointer into UB into its buffer and offset, and returns any other address as it is.
 Address resolve(Address address);
@@ -108,8 +118,8 @@ void require_defined(Bytes bytes, size_t count, const char* what);
 inline void mark_defined(Bytes bytes, size_t count) { std::memset(bytes.poison, 0, count); }
 inline void mark_poisoned(Bytes bytes, size_t count) { std::memset(bytes.poison, kPoison, count); }
 inline void copy(Bytes destination, Bytes source, size_t count) {
-  std::memmove(destination.data, source.data, count);
-  std::memmove(destination.poison, source.poison, count);
+    std::memmove(destination.data, source.data, count);
+    std::memmove(destination.poison, source.poison, count);
 }
 
 // Synchronisation. Each of these is a whole instruction: it begins and emits by itself.
@@ -127,10 +137,10 @@ void order_after(Pipe pipe);
 void*& core_slot(const void* key, void (*destroy)(void*));
 template <class T>
 T& core_state() {
-  static char key;
-  void*& slot = core_slot(&key, [](void* state) { delete static_cast<T*>(state); });
-  if (!slot) slot = new T();
-  return *static_cast<T*>(slot);
+    static char key;
+    void*& slot = core_slot(&key, [](void* state) { delete static_cast<T*>(state); });
+    if (!slot) slot = new T();
+    return *static_cast<T*>(slot);
 }
 
 }  // namespace sim

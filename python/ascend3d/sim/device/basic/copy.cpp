@@ -1,0 +1,235 @@
+#include "basic/copy.h"
+
+#include <algorithm>
+
+#include "runtime.h"
+
+namespace sim {
+namespace {
+
+constexpr uint64_t kBlockBytes = 32;
+
+struct CopyRegisters {
+    Atomic atomic;
+    Type atomic_type;
+    bool has_padding_value;
+    uint64_t padding_value;
+};
+
+struct Path {
+    Op op;
+    Pipe pipe;
+};
+
+uint64_t whole_blocks(uint64_t bytes) { return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes; }
+
+Path begin_copy(const char* name, Address destination, Address source, CopyKind kind) {
+    enter(name);
+    if (!destination.bits() || !source.bits()) fail(Rule::Bounds, "a tensor is null, or was never given a buffer");
+    const Space from = resolve(source).space(), to = resolve(destination).space();
+    Path path;
+    if (from == Space::GM && to == Space::UB) {
+        path = {Op::GmToUb, Pipe::MTE2};
+    } else if (from == Space::GM && to == Space::L1) {
+        path = {Op::GmToL1, Pipe::MTE2};
+    } else if (from == Space::UB && to == Space::GM) {
+        path = {Op::UbToGm, Pipe::MTE3};
+    } else if (from == Space::UB && to == Space::UB) {
+        path = {Op::UbToUb, Pipe::V};
+    } else if (from == Space::UB && to == Space::L1 && architecture() < 2201) {
+        path = {Op::UbToL1, Pipe::MTE3};
+    } else {
+        fail(Rule::Unimplemented, "the simulator does not implement this form from %s to %s", name_of(from),
+             name_of(to));
+    }
+    begin(path.pipe, name);
+    if (kind.type == Type::BF16) require_architecture({2201, 3510}, "bfloat16_t");
+    return path;
+}
+
+template <class T>
+void combine_as(Atomic operation, Bytes destination, Bytes source, uint64_t bytes) {
+    for (uint64_t at = 0; at + sizeof(T) <= bytes; at += sizeof(T)) {
+        T old, given;
+        std::memcpy(static_cast<void*>(&old), destination.data + at, sizeof old);
+        std::memcpy(static_cast<void*>(&given), source.data + at, sizeof given);
+        using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, float>;
+        const Wide first = old, second = given;
+        const T result = T(operation == Atomic::Add   ? first + second
+                           : operation == Atomic::Max ? std::max(first, second)
+                                                      : std::min(first, second));
+        std::memcpy(destination.data + at, &result, sizeof result);
+        if (!is_defined(source + at, sizeof(T))) mark_poisoned(destination + at, sizeof(T));
+    }
+}
+
+void combine(const CopyRegisters& registers, Bytes destination, Bytes source, uint64_t bytes) {
+    switch (registers.atomic_type) {
+        case Type::I8:
+            return combine_as<int8_t>(registers.atomic, destination, source, bytes);
+        case Type::I16:
+            return combine_as<int16_t>(registers.atomic, destination, source, bytes);
+        case Type::I32:
+            return combine_as<int32_t>(registers.atomic, destination, source, bytes);
+        case Type::F16:
+            return combine_as<half>(registers.atomic, destination, source, bytes);
+        case Type::BF16:
+            return combine_as<bfloat16_t>(registers.atomic, destination, source, bytes);
+        default:
+            return combine_as<float>(registers.atomic, destination, source, bytes);
+    }
+}
+
+void emit_global(Path path, Address address, const Extent& extent, int flags) {
+    emit(record::global(path.op, path.pipe, device_address(address), uint32_t(extent.bytes), uint32_t(extent.rows),
+                        extent.pitch, flags));
+}
+
+void store_rows(Address destination, const Extent& extent, uint32_t alignment, Bytes source, uint64_t source_pitch,
+                int flags) {
+    const CopyRegisters& registers = core_state<CopyRegisters>();
+    const bool atomic = registers.atomic != Atomic::None;
+    const Bytes to = atomic ? update_atomically(destination, extent, size_of(registers.atomic_type))
+                            : write(destination, extent, alignment);
+    for (uint64_t row = 0; row < extent.rows; ++row) {
+        if (atomic) {
+            combine(registers, to + row * extent.pitch, source + row * source_pitch, extent.bytes);
+        } else {
+            copy(to + row * extent.pitch, source + row * source_pitch, extent.bytes);
+        }
+    }
+    emit_global({Op::UbToGm, Pipe::MTE3}, destination, extent, flags | (atomic ? kAtomic : 0));
+}
+
+void fill(Bytes destination, uint64_t bytes, const void* element, int element_bytes) {
+    for (uint64_t at = 0; at < bytes; at += element_bytes) std::memcpy(destination.data + at, element, element_bytes);
+    mark_defined(destination, bytes);
+}
+
+// Checks what the two directions of DataCopyPad share. False for a copy of nothing.
+bool check_runs(const Runs& runs, bool inbound, CopyKind kind) {
+    require_architecture({2201, 3510});
+    if (kind.compact) require_architecture({3510}, "PaddingMode::Compact");
+    require_range("blockCount", runs.count, 0, 4095);
+    require_range("blockLen", runs.bytes, 0, 2097151);
+    if (runs.bytes % size_of(kind.type))
+        fail(Rule::Alignment, "blockLen must be whole elements, got %u bytes", runs.bytes);
+    if (architecture() == 3510) {
+        constexpr int64_t kLongest = (int64_t(1) << 40) - 1;
+        require_range("srcStride", runs.source_gap, inbound ? -int64_t(runs.bytes) : 0, inbound ? kLongest : 65535);
+        require_range("dstStride", runs.destination_gap, 0, inbound ? 65535 : kLongest);
+    }
+    return runs.count && runs.bytes;
+}
+
+}  // namespace
+
+void copy_elements(Address destination, Address source, uint32_t count, CopyKind kind) {
+    enter("DataCopy");
+    // The length is rounded down without a word, as on the chip.
+    const int64_t length = int64_t(count) * size_of(kind.type) / kBlockBytes;
+    require_range("the length in 32 B blocks", length, 0, 65535);
+    copy_blocks(destination, source, {1, uint16_t(length), 0, 0}, kind);
+}
+
+void copy_blocks(Address destination, Address source, Blocks blocks, CopyKind kind) {
+    const Path path = begin_copy("DataCopy", destination, source, kind);
+    const int fewest = architecture() >= 2201 ? 0 : 1;  // only later chips promise to skip an empty copy
+    require_range("blockCount", blocks.count, fewest, 4095);
+    require_range("blockLen", blocks.length, fewest, 65535);
+    if (!blocks.count || !blocks.length) return;
+
+    const uint64_t bytes = blocks.length * kBlockBytes;
+    const Extent from_extent{bytes, blocks.count, bytes + blocks.source_gap * kBlockBytes};
+    const Extent to_extent{bytes, blocks.count, bytes + blocks.destination_gap * kBlockBytes};
+    const bool inbound = path.pipe == Pipe::MTE2;
+    const Bytes from = inbound ? read_blocks(source, from_extent, size_of(kind.type)) : read(source, from_extent);
+    if (path.op == Op::UbToGm)
+        return store_rows(destination, to_extent, size_of(kind.type), from, from_extent.pitch, kind.flags);
+    const Bytes to = write(destination, to_extent);
+    for (uint64_t row = 0; row < blocks.count; ++row)
+        copy(to + row * to_extent.pitch, from + row * from_extent.pitch, bytes);
+    if (inbound) {
+        emit_global(path, source, from_extent, kind.flags);
+    } else {
+        emit(record::on_chip(path.op, path.pipe, uint32_t(bytes * blocks.count)));
+    }
+}
+
+void copy_padded_in(Address destination, Address source, const Runs& runs, Padding padding, CopyKind kind) {
+    const Path path = begin_copy("DataCopyPad", destination, source, kind);
+    if (path.op != Op::GmToUb) fail(Rule::Unimplemented, "the simulator implements this form only from GM to UB");
+    if (!check_runs(runs, true, kind)) return;
+    const int element = size_of(kind.type);
+    require_range("leftPadding", padding.left, 0, kBlockBytes / element);
+    require_range("rightPadding", padding.right, 0, kBlockBytes / element);
+    if (padding.given && element == 8 && padding.bits)
+        fail(Rule::Unsupported, "paddingValue must be zero for 64-bit elements");
+
+    // In compact mode all runs form one row, padded at its end.
+    const uint64_t runs_per_row = kind.compact ? runs.count : 1;
+    const uint64_t left = kind.compact ? 0 : padding.left * element, right = kind.compact ? 0 : padding.right * element;
+    const uint64_t filled = left + runs_per_row * runs.bytes, row_bytes = whole_blocks(filled + right);
+    const Extent from_extent{runs.bytes, runs.count, uint64_t(runs.bytes + runs.source_gap)};
+    const Extent to_extent{row_bytes, runs.count / runs_per_row, row_bytes + runs.destination_gap * kBlockBytes};
+    const Bytes from = read(source, from_extent), to = write(destination, to_extent);
+
+    const CopyRegisters& registers = core_state<CopyRegisters>();
+    const uint64_t* value = padding.given                 ? &padding.bits
+                            : registers.has_padding_value ? &registers.padding_value
+                                                          : nullptr;
+    for (uint64_t row = 0; row < to_extent.rows; ++row) {
+        const Bytes place = to + row * to_extent.pitch, first = from + row * from_extent.pitch;
+        for (uint64_t run = 0; run < runs_per_row; ++run)
+            copy(place + left + run * runs.bytes, first + run * from_extent.pitch, runs.bytes);
+        if (!left && !right && !kind.compact) {
+            // With no padding asked for, the rest of the block repeats the run's first element.
+            for (uint64_t at = filled; at < row_bytes; at += element) copy(place + at, first, element);
+        } else if (value) {
+            fill(place, left, value, element);
+            fill(place + filled, row_bytes - filled, value, element);
+        } else {
+            mark_poisoned(place, left);
+            mark_poisoned(place + filled, row_bytes - filled);
+        }
+    }
+    emit_global(path, source, from_extent, kind.flags);
+}
+
+void copy_padded_out(Address destination, Address source, const Runs& runs, CopyKind kind) {
+    const Path path = begin_copy("DataCopyPad", destination, source, kind);
+    if (path.op != Op::UbToGm) fail(Rule::Unimplemented, "the simulator implements this form only from UB to GM");
+    if (!check_runs(runs, false, kind)) return;
+    const uint64_t pitch = kind.compact ? runs.bytes : whole_blocks(runs.bytes) + runs.source_gap * kBlockBytes;
+    const Bytes from = read(source, {runs.bytes, runs.count, pitch});
+    store_rows(destination, {runs.bytes, runs.count, uint64_t(runs.bytes + runs.destination_gap)}, 1, from, pitch,
+               kind.flags);
+}
+
+void set_padding_value(uint64_t bits) {
+    enter("SetPadValue");
+    require_architecture({2201, 3510});
+    core_state<CopyRegisters>().has_padding_value = true;
+    core_state<CopyRegisters>().padding_value = bits;
+    emit(record::plain(Op::Configure));
+}
+
+void set_atomic(Atomic operation, Type type) {
+    enter(operation == Atomic::None  ? "DisableDmaAtomic"
+          : operation == Atomic::Add ? "SetAtomicAdd"
+          : operation == Atomic::Max ? "SetAtomicMax"
+                                     : "SetAtomicMin");
+    if (operation == Atomic::Max || operation == Atomic::Min) require_architecture({2201, 3510});
+    if (operation == Atomic::None || architecture() >= 2201) {
+        require_type(type, {Type::I8, Type::I16, Type::I32, Type::F16, Type::BF16, Type::F32});
+    } else if (architecture() == 2002) {
+        require_type(type, {Type::I16, Type::F16, Type::F32});
+    } else {
+        require_type(type, {Type::F32});
+    }
+    core_state<CopyRegisters>().atomic = operation;
+    core_state<CopyRegisters>().atomic_type = type;
+    emit(record::plain(Op::Configure));
+}
+
+}  // namespace sim

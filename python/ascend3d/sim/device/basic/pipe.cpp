@@ -1,0 +1,216 @@
+// TPipe and its queues. As on the chip, a queue is made of ordinary flags, whose ids it borrows.
+#include "basic/pipe.h"
+
+#include <cinttypes>
+#include <vector>
+
+#include "runtime.h"
+
+namespace sim {
+namespace {
+
+using AscendC::HardEvent;
+using AscendC::TPosition;
+
+constexpr int kMostBuffers = 64;
+constexpr int kNoEvent = -1;
+
+struct QueueBuffer {
+    Address address;
+    enum { Free, Held, Queued } state = Free;
+    int event = kNoEvent;  // raised by EnQue while queued, by FreeTensor while free
+};
+
+struct QueueState {
+    HardEvent filled, freed;
+    size_t depth;
+    std::vector<QueueBuffer> buffers;
+    std::vector<size_t> queued;
+    size_t next = 0;
+};
+
+struct PipeState {
+    AscendC::TPipe* pipe;
+    uint64_t used[kSpaces];
+    int buffer_count;
+    uint8_t reserved_events[256];
+    Queue first_queue;  // those before it were lost in a Reset
+    std::vector<QueueState> queues;
+};
+
+struct Arrays {
+    uint32_t used;
+    std::vector<void*> by_declaration;
+};
+
+HardEvent event_of(Pipe source, Pipe target) { return HardEvent(int(source) << 4 | int(target)); }
+
+HardEvent filling_event(TPosition source, TPosition target) {
+    const Space from = space_of(source), to = space_of(target);
+    if (from == Space::GM)
+        return to == Space::UB ? HardEvent::MTE2_V : to == Space::L1 ? HardEvent::MTE2_MTE1 : HardEvent::MTE2_M;
+    if (from == Space::L1) return to == Space::UB ? HardEvent::MTE1_V : HardEvent::MTE1_M;
+    if (from == Space::L0C) return architecture() >= 2201 ? HardEvent::M_FIX : HardEvent::M_V;
+    if (from == Space::UB && to == Space::GM) return HardEvent::V_MTE3;
+    if (from == Space::UB && to == Space::L1) return HardEvent::MTE3_MTE1;
+    if (from == Space::UB && to == Space::UB) return HardEvent::MTE2_MTE3;
+    fail(Rule::Unimplemented, "the simulator does not implement a queue from %s to %s", name_of(from), name_of(to));
+}
+
+QueueState& find_queue(Queue queue, const char* call) {
+    enter(call);
+    PipeState& state = core_state<PipeState>();
+    if (queue < state.first_queue) fail(Rule::Capacity, "the queue has no buffers; InitBuffer is missing");
+    return state.queues[queue];
+}
+
+size_t held_buffer(const QueueState& queue, Address address) {
+    for (size_t index = 0; index < queue.buffers.size(); ++index) {
+        const QueueBuffer& buffer = queue.buffers[index];
+        const bool inside = address.space() == buffer.address.space() && address.offset() >= buffer.address.offset() &&
+                            (address.offset() < buffer.address.end() || address.offset() == buffer.address.offset());
+        if (inside && buffer.state == QueueBuffer::Held) return index;
+    }
+    fail(Rule::Synchronisation, "the tensor is not one that this queue has handed out, by AllocTensor or DeQue");
+}
+
+void raise(QueueBuffer& buffer, HardEvent event) {
+    buffer.event = find_event(event, true);
+    set_flag(source_of(event), target_of(event), buffer.event);
+}
+
+void await(QueueBuffer& buffer, HardEvent event) {
+    if (buffer.event == kNoEvent) return;
+    wait_flag(source_of(event), target_of(event), buffer.event);
+    release_event(event, buffer.event);
+    buffer.event = kNoEvent;
+}
+
+void await_free_buffers(QueueState& queue) {
+    for (QueueBuffer& buffer : queue.buffers) {
+        if (buffer.state == QueueBuffer::Free) await(buffer, queue.freed);
+    }
+}
+
+}  // namespace
+
+void open_pipe(AscendC::TPipe* pipe) {
+    enter("TPipe");
+    PipeState& state = core_state<PipeState>();
+    if (state.pipe && state.pipe != pipe)
+        fail(Rule::Unsupported, "a kernel has one TPipe at a time; destroy the other first");
+    state.pipe = pipe;
+}
+
+void reset_pipe(bool destroys, bool drains) {
+    enter("TPipe");
+    PipeState& state = core_state<PipeState>();
+    for (QueueState& queue : state.queues) await_free_buffers(queue);
+    state = {destroys ? nullptr : state.pipe, {}, 0, {}, Queue(state.queues.size()), std::move(state.queues)};
+    if (drains) pipe_barrier(Pipe::All);
+    if (drains && architecture() == 2002) flush_data_cache({}, true);
+}
+
+AscendC::TPipe* current_pipe() { return core_state<PipeState>().pipe; }
+
+Address allocate_buffer(Space space, uint32_t bytes) {
+    enter("InitBuffer");
+    PipeState& state = core_state<PipeState>();
+    if (++state.buffer_count > kMostBuffers) fail(Rule::Capacity, "a TPipe holds at most %d buffers", kMostBuffers);
+    const uint64_t offset = array_bytes(space) + state.used[int(space)], size = (uint64_t(bytes) + 31) / 32 * 32;
+    state.used[int(space)] += size;
+    return place(space, offset, size);
+}
+
+Queue allocate_queue(TPosition source, TPosition target, int depth, int buffers, uint32_t bytes) {
+    const HardEvent filled = filling_event(source, target);
+    const Space from = space_of(source), to = space_of(target);
+    const Space space = from == Space::GM || from == Space::L1 || to == Space::L1 ? to : from;
+    QueueState queue{filled, event_of(target_of(filled), source_of(filled)), size_t(depth), {}, {}};
+    for (int index = 0; index < buffers; ++index) queue.buffers.push_back({allocate_buffer(space, bytes)});
+    std::vector<QueueState>& queues = core_state<PipeState>().queues;
+    queues.push_back(std::move(queue));
+    return Queue(queues.size() - 1);
+}
+
+Address take_buffer(Queue handle) {
+    QueueState& queue = find_queue(handle, "AllocTensor");
+    for (size_t tried = 0; tried < queue.buffers.size(); ++tried) {
+        QueueBuffer& buffer = queue.buffers[queue.next++ % queue.buffers.size()];
+        if (buffer.state != QueueBuffer::Free) continue;
+        await(buffer, queue.freed);
+        buffer.state = QueueBuffer::Held;
+        return buffer.address;
+    }
+    fail(Rule::Synchronisation, "all %zu of the queue's buffers are in use; FreeTensor is missing",
+         queue.buffers.size());
+}
+
+void return_buffer(Queue handle, Address address) {
+    QueueState& queue = find_queue(handle, "FreeTensor");
+    QueueBuffer& buffer = queue.buffers[held_buffer(queue, address)];
+    buffer.state = QueueBuffer::Free;
+    raise(buffer, queue.freed);
+}
+
+void enqueue(Queue handle, Address address) {
+    QueueState& queue = find_queue(handle, "EnQue");
+    if (queue.queued.size() == queue.depth) fail(Rule::Capacity, "the queue is full at its depth of %zu", queue.depth);
+    QueueBuffer& buffer = queue.buffers[queue.queued.emplace_back(held_buffer(queue, address))];
+    buffer.state = QueueBuffer::Queued;
+    raise(buffer, queue.filled);
+}
+
+Address dequeue(Queue handle) {
+    QueueState& queue = find_queue(handle, "DeQue");
+    if (queue.queued.empty()) fail(Rule::Synchronisation, "the queue is empty; EnQue is missing");
+    QueueBuffer& buffer = queue.buffers[queue.queued.front()];
+    queue.queued.erase(queue.queued.begin());
+    await(buffer, queue.filled);
+    buffer.state = QueueBuffer::Held;
+    return buffer.address;
+}
+
+int queued_count(Queue handle) { return int(find_queue(handle, "GetTensorCountInQue").queued.size()); }
+
+bool has_idle_buffer(Queue handle) {
+    for (const QueueBuffer& buffer : find_queue(handle, "HasIdleBuffer").buffers) {
+        if (buffer.state == QueueBuffer::Free) return true;
+    }
+    return false;
+}
+
+void free_queue_events(Queue handle) { await_free_buffers(find_queue(handle, "FreeAllEvent")); }
+
+int find_event(HardEvent event, bool reserves) {
+    uint8_t& reserved = core_state<PipeState>().reserved_events[int(event)];
+    const int id = __builtin_ctz(~unsigned(reserved));
+    if (id >= event_ids()) {
+        fail(Rule::Capacity, "all %d ids of the event are taken, by queue buffers or AllocEventID", event_ids());
+    }
+    if (reserves) reserved |= 1 << id;
+    return id;
+}
+
+void release_event(HardEvent event, int id) {
+    require_range("the event id", id, 0, event_ids() - 1);
+    core_state<PipeState>().reserved_events[int(event)] &= ~(1 << id);
+}
+
+void* allocate_array(size_t bytes, int declaration) {
+    Arrays& arrays = core_state<Arrays>();
+    if (size_t(declaration) >= arrays.by_declaration.size()) arrays.by_declaration.resize(declaration + 1);
+    void*& array = arrays.by_declaration[declaration];
+    if (!array) {
+        if (core_state<PipeState>().used[int(Space::UB)]) {
+            fail(Rule::Unimplemented, "the simulator does not implement a __ubuf__ array declared after InitBuffer");
+        }
+        array = host_pointer(place(Space::UB, arrays.used, bytes));
+        arrays.used += uint32_t((bytes + 31) / 32 * 32);
+    }
+    return array;
+}
+
+uint32_t array_bytes(Space space) { return space == Space::UB ? core_state<Arrays>().used : 0; }
+
+}  // namespace sim

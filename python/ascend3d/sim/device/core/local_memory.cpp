@@ -1,0 +1,209 @@
+// A core's on-chip buffers, and the check that conflicting accesses to them are synchronised.
+//
+// Each 32 B block holds the tick of its latest read and write by each pipe. A pipe whose latest
+// access to the whole buffer is known to be done, which is the usual case, needs no search.
+#include <cinttypes>
+
+#include "basic/tensor.h"
+#include "core/state.h"
+
+namespace sim {
+namespace {
+
+constexpr uint64_t kBlockBytes = 32;
+// Each buffer sits amid a window of its own, so that a stray pointer is still traced to it.
+constexpr size_t kWindowBytes = 8 << 20;
+constexpr size_t kMarginBytes = 2 << 20;
+
+struct History {
+    Tick latest;
+    Tick* blocks;
+};
+
+struct Buffer {
+    bool in_use;
+    Bytes bytes;
+    History history[2][kLanes];  // reads, then writes
+};
+
+// An instruction's accesses enter the history when the next begins, so that its own read does
+// not hide an earlier one from its write.
+struct Pending {
+    History* history;
+    Tick tick;
+    uint64_t offset;
+    Extent extent;
+};
+std::vector<Pending> pending;
+
+}  // namespace
+
+struct Buffers {
+    uint8_t* windows;
+    Buffer buffers[kSpaces];
+};
+
+namespace {
+
+std::vector<Buffers*> idle_buffers;
+
+Buffer& buffer_of(Space space) {
+    Buffer& buffer = core->buffers->buffers[int(space)];
+    if (!buffer.in_use) mark_poisoned(buffer.bytes, capacity(space));
+    buffer.in_use = true;
+    return buffer;
+}
+
+template <class Visit>
+void for_each_block_range(uint64_t offset, const Extent& extent, Visit visit) {
+    for_each_run(extent, [&](uint64_t start, uint64_t bytes) {
+        visit((offset + start) / kBlockBytes, (offset + start + bytes - 1) / kBlockBytes + 1);
+    });
+}
+
+void check_history(const History& history, bool earlier_writes, Address address, const Extent& extent, bool writes,
+                   Tick done) {
+    for_each_block_range(address.offset(), extent, [&](uint64_t first, uint64_t end) {
+        Tick latest = 0;
+        for (uint64_t block = first; block < end; ++block) latest = std::max(latest, history.blocks[block]);
+        if (latest <= done) return;
+        const uint64_t block = std::find(history.blocks + first, history.blocks + end, latest) - history.blocks;
+        require_ordered(latest, earlier_writes, writes, name_of(address.space()), block * kBlockBytes);
+    });
+}
+
+uint32_t buffer_alignment(Space space) {
+    return space == Space::L0A || space == Space::L0B ? 512 : space == Space::L0C || space == Space::BT ? 64 : 32;
+}
+
+}  // namespace
+
+const char* name_of(Space space) {
+    static const char* const kNames[kSpaces] = {"GM", "UB", "L1", "L0A", "L0B", "L0C", "the bias table"};
+    return kNames[int(space)];
+}
+
+uint32_t capacity(Space space) {
+    return (space == Space::UB ? core->has_vector : core->has_cube) ? launch.capacities[int(space)] : 0;
+}
+
+// Ticks only grow, so the history left by an earlier core reads as long done.
+Buffers* acquire_buffers() {
+    if (!idle_buffers.empty()) {
+        Buffers* reused = idle_buffers.back();
+        idle_buffers.pop_back();
+        return reused;
+    }
+    auto* made = new Buffers{map_zeroes(kSpaces * kWindowBytes), {}};
+    for (int space = 1; space < kSpaces; ++space) {
+        const size_t bytes = launch.capacities[space], blocks = bytes / kBlockBytes;
+        Buffer& buffer = made->buffers[space];
+        uint8_t* data = made->windows + space * kWindowBytes + kMarginBytes;
+        // Off the data by part of a page, or the two would compete for the host's cache sets.
+        buffer.bytes = {data, data + bytes + 4096 + 2048};
+        auto* ticks = reinterpret_cast<Tick*>(buffer.bytes.poison + bytes + 4096);
+        for (auto& histories : buffer.history) {
+            for (History& history : histories) {
+                history.blocks = ticks;
+                ticks += blocks;
+            }
+        }
+    }
+    return made;
+}
+
+void release_buffers(Buffers* buffers) {
+    commit_local_accesses();
+    for (Buffer& buffer : buffers->buffers) buffer.in_use = false;
+    idle_buffers.push_back(buffers);
+}
+
+bool locate_local(uintptr_t pointer, Address& found) {
+    const uintptr_t distance = pointer - uintptr_t(core->buffers->windows);
+    if (distance - kWindowBytes >= (kSpaces - 1) * kWindowBytes) return false;
+    const Space space = Space(distance / kWindowBytes);
+    const int64_t offset = int64_t(distance % kWindowBytes) - int64_t(kMarginBytes);
+    if (offset < 0)
+        fail(Rule::Bounds, "the address lies %" PRId64 " bytes before the start of %s", -offset, name_of(space));
+    found = Address(space, uint32_t(offset));
+    return true;
+}
+
+void commit_local_accesses() {
+    for (const Pending& access : pending) {
+        History& history = *access.history;
+        const Tick tick = history.latest = access.tick;
+        for_each_block_range(access.offset, access.extent, [&](uint64_t first, uint64_t end) {
+            std::fill(history.blocks + first, history.blocks + end, tick);
+        });
+    }
+    pending.clear();
+}
+
+Bytes access_local(Address address, const Extent& extent, uint32_t alignment, bool writes) {
+    const Space space = address.space();
+    Buffer& buffer = buffer_of(space);
+    if (is_empty(extent)) return buffer.bytes;
+
+    const char* verb = writes ? "writes" : "reads";
+    const uint64_t offset = address.offset(), end = offset + span_of(extent);
+    // Instructions move whole blocks, so a tensor owns all of its last one.
+    const uint64_t tensor_end = (address.end() + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
+    if (capacity(space) == 0) fail(Rule::Unsupported, "this core has no %s", name_of(space));
+    if (end > capacity(space)) {
+        fail(Rule::Bounds, "%s bytes %" PRIu64 " to %" PRIu64 " of %s, which has %u", verb, offset, end, name_of(space),
+             capacity(space));
+    }
+    if (end > tensor_end) {
+        fail(Rule::Bounds, "%s bytes %" PRIu64 " to %" PRIu64 " of %s, through a tensor that ends at %u", verb, offset,
+             end, name_of(space), address.end());
+    }
+    if (alignment == kBufferAlignment) alignment = buffer_alignment(space);
+    if (offset & (alignment - 1)) {
+        fail(Rule::Alignment, "%s %s at byte %" PRIu64 ", which is not a multiple of %u", verb, name_of(space), offset,
+             alignment);
+    }
+
+    const int lane = current_issue().lane;
+    for (int other = 0; other < kLanes; ++other) {
+        for (const bool earlier_writes : {true, false}) {
+            const History& history = buffer.history[earlier_writes][other];
+            const Tick done = core->clocks[lane].done[other];
+            if ((writes || earlier_writes) && history.latest > done && needs_ordering(other, lane)) {
+                check_history(history, earlier_writes, address, extent, writes, done);
+            }
+        }
+    }
+    pending.push_back({&buffer.history[writes][lane], now(), offset, extent});
+    spend(extent.bytes * extent.rows * extent.planes / kBlockBytes);
+    return buffer.bytes + offset;
+}
+
+Bytes inspect_local(Address address, uint64_t bytes) {
+    if (address.offset() + bytes > capacity(address.space()))
+        fail(Rule::Bounds, "reads past the end of %s", name_of(address.space()));
+    return buffer_of(address.space()).bytes + address.offset();
+}
+
+void* host_pointer(Address address) noexcept { return buffer_of(address.space()).bytes.data + address.offset(); }
+
+Address place(Space space, uint64_t offset, uint64_t bytes) {
+    // Both halves of a mixed kernel may declare the other's tensors.
+    const uint32_t size = launch.capacities[int(space)];
+    if (offset + bytes > size) {
+        fail(Rule::Capacity, "%" PRIu64 " bytes at offset %" PRIu64 " do not fit %s, which has %u on this chip", bytes,
+             offset, name_of(space), size);
+    }
+    return Address(space, uint32_t(offset), uint32_t(offset + bytes));
+}
+
+Address part_of(Address whole, uint64_t offset, uint64_t bytes) {
+    const uint64_t size = whole.end() - whole.offset();
+    if (offset + bytes > size) {
+        fail(Rule::Capacity, "%" PRIu64 " bytes at offset %" PRIu64 " do not fit a buffer of %" PRIu64, bytes, offset,
+             size);
+    }
+    return place(whole.space(), whole.offset() + offset, bytes);
+}
+
+}  // namespace sim

@@ -1,0 +1,4 @@
+// A kernel's printf is the host's; the launcher passes its output on.
+#pragma once
+
+#include <cstdio>

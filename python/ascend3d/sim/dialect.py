@@ -1,0 +1,65 @@
+"""Turns preprocessed Ascend C into plain C++, and reads from it what the vendor's compiler would.
+
+Every rewrite keeps the line breaks, so that messages and debug information name the user's lines.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+
+# The cube and vector cores in one block of each kind of kernel.
+CORES = {"vector": (0, 1), "cube": (1, 0), "mix": (1, 2), "mix_1_1": (1, 1)}
+
+_TASK_TYPES = {
+    "KERNEL_TYPE_AIC_ONLY": "cube",
+    "KERNEL_TYPE_MIX_AIC_1_0": "cube",
+    "KERNEL_TYPE_MIX_AIC_1_1": "mix_1_1",
+    "KERNEL_TYPE_MIX_AIC_1_2": "mix",
+}
+_QUALIFIERS = re.compile(
+    r"__(?:global|aicore|host|host_aicore|gm|ubuf|cbuf|ca|cb|cc|fbuf|biasbuf|vector|cube|inline"
+    r"|BLOCK_LOCAL|simd_vf|simd_callee|simt_vf|simt_callee)__\b|__(?:mix|schedmode)__\s*\([^)]*\)"
+)
+_LAUNCH = re.compile(r"<<<[^;{}]*?>>>(?=\s*\()")
+_UB_ARRAY = re.compile(r"__ubuf__\s+([\w:]+)\s+(\w+)\s*((?:\[[^\];]+\])+)\s*;")
+_LINE_MARKER = re.compile(r"^# .*$", re.MULTILINE)
+
+
+def to_standard_cpp(text: str) -> str:
+    """Drop the qualifiers and the launch brackets, and move ``__ubuf__`` arrays into UB."""
+    numbers = itertools.count()
+
+    def place_array(match: re.Match[str]) -> str:
+        element, name, extents = match.groups()
+        array = f"{element} {extents}"
+        storage = f"::sim::allocate_array(sizeof({array}), {next(numbers)})"
+        declaration = f"auto& {name} = *static_cast<std::add_pointer_t<{array}>>({storage});"
+        return declaration.replace("\n", " ") + _line_breaks(match)
+
+    text = _UB_ARRAY.sub(place_array, text)
+    text = _LAUNCH.sub(_line_breaks, text)
+    return _QUALIFIERS.sub(lambda match: " " * len(match[0]), text)
+
+
+def core_kind(text: str, entry: str, tiling_key: int) -> str:
+    """The key of `CORES` that the entry asks for, by a qualifier or a kernel type macro."""
+    name = re.escape(entry.partition("<")[0].rpartition("::")[2].strip())
+    text = _LINE_MARKER.sub("", text[max(0, text.find("__global__") - 200) :])
+    found = re.search(rf"(?<![^;{{}}])([^;{{}}]*\b{name})\s*\([^;{{}}]*\{{", text)
+    if found is None:
+        return "vector"
+    head, body = found[1], text[found.end() :].partition("__global__")[0]
+    if mix := re.search(r"__mix__\s*\(\s*(\d)\s*,\s*(\d)\s*\)", head):
+        cores = (int(mix[1]), int(mix[2]))
+        return next((kind for kind, each in CORES.items() if each == cores), "mix")
+    if "__cube__" in head:
+        return "cube"
+    for key in (f"{tiling_key}[uUlL]*", "default"):
+        if task := re.search(rf'"sim task[\s"]+{key}[\s"]+(\w+)"', body):
+            return _TASK_TYPES.get(task[1], "vector")
+    return "vector"
+
+
+def _line_breaks(match: re.Match[str]) -> str:
+    return "\n" * match[0].count("\n")
