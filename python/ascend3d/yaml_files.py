@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from typing import Any
 
 import yaml
@@ -19,6 +20,7 @@ _FLOAT = re.compile(
     rf"(?:[-+]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?"
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))$"
 )
+_LOOKALIKE = re.compile("[\u00a0\u3000\uff0c\uff1a]")
 
 
 class _Loader(yaml.SafeLoader):
@@ -89,6 +91,15 @@ def _refusal(problem: str, mark: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
+def _hint(error: yaml.MarkedYAMLError) -> str:
+    """Points out a pasted character that looks like YAML's punctuation and is not."""
+    text = getattr(error.problem_mark, "buffer", None) or ""
+    for number, line in enumerate(text.splitlines(), start=1):
+        if found := _LOOKALIKE.search(line.partition("#")[0]):
+            return f"; line {number} has a {unicodedata.name(found[0]).lower()}"
+    return ""
+
+
 def _check_repeated_keys(node: yaml.MappingNode) -> None:
     lines: dict[tuple[str, str], int] = {}
     for key, _ in node.value:
@@ -120,7 +131,7 @@ def load_yaml(path: str | os.PathLike[str]) -> Any:
         context = ""
         if error.context and error.context_mark:
             context = f" ({error.context} on line {error.context_mark.line + 1})"
-        raise ValueError(f"{path}{line}: {error.problem}{context}") from None
+        raise ValueError(f"{path}{line}: {error.problem}{context}{_hint(error)}") from None
     except yaml.reader.ReaderError as error:
         raise ValueError(
             f"{path}: {error.reason} at position {error.position}; save the file as UTF-8 text"

@@ -5,39 +5,75 @@ mispredicted branches (is the point in range, is its voxel new, is that voxel fu
 those is arithmetic here, with a spare element to take the writes that should not happen.
 """
 
-from typing import NamedTuple
+import math
+import threading
 
 import numpy as np
 
 from ascend3d.cpu.parallel import kernel
 from ascend3d.cpu.point_rows import Columns, columns_of
+from ascend3d.memory import require_memory
 
-_BLOCK = 1024  # points whose keys stay in the first-level cache between passes
+_BLOCK = 512  # points whose cells stay in the first-level cache between passes
 _FIBONACCI = np.uint64(0x9E3779B97F4A7C15)
-_SLOTS_PER_VOXEL = 4
+_SLOTS_PER_VOXEL = 6
+_KEPT_SCRATCH_WORDS = 1 << 22
+
+_per_thread = threading.local()
 
 
-class Assignment(NamedTuple):
-    rows: np.ndarray  # the points that have a voxel, in order
-    voxels: np.ndarray  # their voxels, counted from 1
-    coords: np.ndarray
-
-
-def assign(points: np.ndarray, geometry: np.ndarray, max_voxels: int) -> Assignment:
-    """Finds each point's voxel. `geometry` is float32 (3, 3): lower corner, voxel size, cells."""
-    return Assignment(*_assign(points, columns_of(points), geometry, min(max_voxels, len(points))))
-
-
-def fill(
-    points: np.ndarray, assignment: Assignment, max_points: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each voxel's first `max_points` points, and how many there are."""
-    count = len(assignment.coords)
+def voxelize(
+    points: np.ndarray, geometry: np.ndarray, max_points: int, max_voxels: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Voxels, coords and counts. `geometry` is float32 (3, 3): lower corner, voxel size, cells."""
+    rows, voxels, coords = _assign(points, geometry, max_voxels)
+    count, width = len(coords), points.shape[1]
+    require_memory(4 * count * max_points * width, f"max_points_per_voxel {max_points:,}")
     # NumPy's zeros, unlike Numba's, leaves fresh pages untouched.
-    slots = np.zeros((count * max_points + 1, points.shape[1]), np.float32)
+    slots = np.zeros((count * max_points + 1, width), np.float32)
     counts = np.zeros(count + 1, np.int32)
-    _fill(points, columns_of(points), assignment.rows, assignment.voxels, max_points, slots, counts)
-    return slots[:-1].reshape(count, max_points, points.shape[1]), counts[1:]
+    _fill(points, columns_of(points), rows, voxels, max_points, slots, counts)
+    return slots[:-1].reshape(count, max_points, width), coords, counts[1:]
+
+
+def dynamic_voxelize(
+    points: np.ndarray, geometry: np.ndarray, max_voxels: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's voxel or -1, and the voxels' coords."""
+    rows, voxels, coords = _assign(points, geometry, max_voxels)
+    point_voxel = np.full(len(points), -1, np.int64)
+    point_voxel[rows] = voxels - 1
+    return point_voxel, coords
+
+
+def _assign(
+    points: np.ndarray, geometry: np.ndarray, max_voxels: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The points that have a voxel and those voxels, counted from 1, as scratch; and the coords."""
+    if not columns_of(points):
+        points = points[:, :3].copy()
+    total = len(points)
+    capacity = min(max_voxels, total, math.prod(map(int, geometry[2].tolist())))
+    table_end = 2 * (capacity + 1) + (1 << (_SLOTS_PER_VOXEL * (capacity + 1)).bit_length())
+    words = _scratch(table_end + 2 * total)
+    voxel_keys, table = words[: 2 * (capacity + 1)], words[2 * (capacity + 1) : table_end]
+    rows, voxels = words[table_end : table_end + total], words[table_end + total :]
+    table.fill(0)
+    kept, coords = _number_voxels(points, geometry, table, voxel_keys.view(np.int64), rows, voxels)
+    return rows[:kept], voxels[:kept], coords
+
+
+def _scratch(count: int) -> np.ndarray:
+    """uint32 words that last until the thread's next call.
+
+    malloc hands freed megabytes back to the system, and faulting them in costs more than the job.
+    """
+    words = getattr(_per_thread, "words", None)
+    if words is None or len(words) < count:
+        words = np.empty(count, np.uint32)
+        if count <= _KEPT_SCRATCH_WORDS:
+            _per_thread.words = words
+    return words[:count]
 
 
 @kernel
@@ -50,70 +86,71 @@ def _bits(count: int) -> int:
 
 
 @kernel
-def _cell_keys(
-    values: np.ndarray,
-    columns: Columns,
-    width: int,
-    geometry: np.ndarray,
-    y_shift: int,
-    z_shift: int,
-    keys: np.ndarray,
-) -> None:
-    """Packs each point's z, y, x cell into one integer, or gives -1. This loop vectorises."""
-    width = len(columns) or width
-    x0, y0, z0 = geometry[0, 0], geometry[0, 1], geometry[0, 2]
-    dx, dy, dz = geometry[1, 0], geometry[1, 1], geometry[1, 2]
-    nx, ny, nz = geometry[2, 0], geometry[2, 1], geometry[2, 2]
-    zero = np.float32(0)
-    for i in range(len(keys)):
+def _cells(values: np.ndarray, pattern: np.ndarray, cells: np.ndarray) -> None:
+    """Each value's cell along its own axis, or -1.
+
+    `pattern` repeats the geometry for every point, so this is one contiguous loop that vectorises.
+    """
+    lower, size, count = pattern[0], pattern[1], pattern[2]
+    for i in range(len(values)):
         # A true division: a reciprocal would move points that lie near a face.
-        x = (values[np.uint64(i * width)] - x0) / dx
-        y = (values[np.uint64(i * width + 1)] - y0) / dy
-        z = (values[np.uint64(i * width + 2)] - z0) / dz
-        inside = (x >= zero) & (x < nx) & (y >= zero) & (y < ny) & (z >= zero) & (z < nz)
-        key = np.int64(np.int32(x if inside else zero))
-        key |= np.int64(np.int32(y if inside else zero)) << y_shift
-        key |= np.int64(np.int32(z if inside else zero)) << z_shift
-        keys[i] = key if inside else -1
+        cell = (values[i] - lower[i]) / size[i]
+        inside = (cell >= np.float32(0)) & (cell < count[i])
+        cells[i] = np.int32(cell if inside else np.float32(-1))
 
 
 @kernel
-def _assign(
-    points: np.ndarray, columns: Columns, geometry: np.ndarray, capacity: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _number_voxels(
+    points: np.ndarray,
+    geometry: np.ndarray,
+    table: np.ndarray,
+    voxel_keys: np.ndarray,
+    rows: np.ndarray,
+    voxels: np.ndarray,
+) -> tuple[int, np.ndarray]:
+    """`table` holds a voxel's number or 0, and `voxel_keys` each voxel's packed z, y, x."""
     total, width = points.shape
     values = points.reshape(-1)
+    capacity = len(voxel_keys) - 1
     y_shift = _bits(int(geometry[2, 0]))
     z_shift = y_shift + _bits(int(geometry[2, 1]))
-    table_bits = _bits(_SLOTS_PER_VOXEL * (capacity + 1))
-    table = np.zeros(1 << table_bits, np.uint32)  # a voxel's number, or 0 for an empty slot
-    hash_shift, last_slot = np.uint64(64 - table_bits), np.uint64(len(table) - 1)
-    voxel_keys = np.empty(capacity + 2, np.int64)
-    rows, voxels = np.empty(total + 1, np.uint32), np.empty(total + 1, np.uint32)
-    keys, inside = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.uint32)
-    count = kept = 0
+    hash_shift, last_slot = np.uint64(64 - _bits(len(table))), np.uint64(len(table) - 1)
+    pattern = np.ones((3, _BLOCK * width), np.float32)
+    for part in range(3):
+        for i in range(min(_BLOCK, total)):
+            for axis in range(3):
+                pattern[part, i * width + axis] = geometry[part, axis]
+    cells = np.empty(_BLOCK * width, np.int32)
+    point_cells = cells.reshape(_BLOCK, width)
+    keys = np.empty(_BLOCK, np.int64)
+    block_rows = np.empty(_BLOCK, np.uint32)
+    count, kept = np.int64(0), 0
 
     for start in range(0, total, _BLOCK):
         size = min(_BLOCK, total - start)
-        _cell_keys(values[start * width :], columns, width, geometry, y_shift, z_shift, keys[:size])
+        _cells(values[start * width : (start + size) * width], pattern, cells)
         found = 0
         for i in range(size):
-            inside[np.uint64(found)] = i
-            found += keys[i] >= 0
+            x, y, z = point_cells[i, 0], point_cells[i, 1], point_cells[i, 2]
+            key = np.int64(x) | np.int64(y) << y_shift | np.int64(z) << z_shift
+            keys[np.uint64(found)], block_rows[np.uint64(found)] = key, start + i
+            found += key >= 0  # A cell of -1 sets every higher bit.
 
-        for i in inside[:found]:
+        for i in range(found):
             key = keys[i]
-            voxel_keys[0] = key  # An empty slot now ends the search just as a match does.
             slot = (np.uint64(key) * _FIBONACCI) >> hash_shift
-            while voxel_keys[table[slot]] != key:
-                slot = (slot + np.uint64(1)) & last_slot
             voxel = np.int64(table[slot])
-            opens = np.int64((voxel == 0) & (count < capacity))
-            voxel_keys[np.uint64(count + 1)] = key
-            count += opens
-            voxel |= count & -opens
-            table[slot] = voxel
-            rows[np.uint64(kept)], voxels[np.uint64(kept)] = start + i, voxel
+            voxel_keys[0] = key  # An empty slot now ends the search just as a match does.
+            while voxel_keys[np.uint64(voxel)] != key:
+                slot = (slot + np.uint64(1)) & last_slot
+                voxel = np.int64(table[slot])
+            if count < capacity:
+                opens = np.int64(voxel == 0)
+                voxel_keys[np.uint64(count + 1)] = key
+                count += opens
+                voxel |= count & -opens
+                table[slot] = voxel
+            rows[np.uint64(kept)], voxels[np.uint64(kept)] = block_rows[i], voxel
             kept += voxel != 0
 
     coords = np.empty((count, 3), np.int32)
@@ -122,7 +159,7 @@ def _assign(
         coords[i, 0] = key >> z_shift
         coords[i, 1] = (key & ((1 << z_shift) - 1)) >> y_shift
         coords[i, 2] = key & ((1 << y_shift) - 1)
-    return rows[:kept], voxels[:kept], coords
+    return kept, coords
 
 
 @kernel

@@ -50,7 +50,7 @@ def as_points(points: Any) -> np.ndarray:
         raise ValueError(
             f"points must have shape (N, C) with x, y, z first and N < 2**31, got {points.shape}"
         )
-    return np.require(points, np.float32, "CAE")
+    return np.require(points, np.float32, ["C", "A", "E"])
 
 
 def _is_number(value: Any) -> bool:

@@ -106,5 +106,5 @@ def _pad(arrays: list[np.ndarray], dtype: np.dtype, ragged_axes: tuple[int, ...]
     result = np.zeros((len(arrays), *map(max, zip(*shapes, strict=True))), dtype)
     for number, array in enumerate(arrays):
         if array.size:
-            result[(number, *map(slice, array.shape))] = array
+            result[number][tuple(map(slice, array.shape))] = array
     return result

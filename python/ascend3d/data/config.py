@@ -119,9 +119,13 @@ class Options:
     def mode_flag(self, key: str) -> bool:
         return {mode: _as_flag(*entry) for mode, entry in self._by_mode(key).items()}[self._mode]
 
-    def mode_count(self, key: str, minimum: int = 1) -> int:
-        entries = self._by_mode(key).items()
-        return {mode: _as_whole(*entry, minimum) for mode, entry in entries}[self._mode]
+    def mode_count(self, key: str, also: int | None = None) -> int:
+        """A positive count, or the special value `also`."""
+        counts = {
+            mode: also if also is not None and value == also else _as_whole(name, value, minimum=1)
+            for mode, (name, value) in self._by_mode(key).items()
+        }
+        return counts[self._mode]
 
     def _by_mode(self, key: str) -> dict[str, tuple[str, Any]]:
         """The name and value for each mode that is given, so that both get checked."""

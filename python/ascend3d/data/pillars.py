@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from ascend3d.data.arguments import as_count
+from ascend3d.memory import require_memory
 
 
 def scatter_pillars(
@@ -56,6 +57,8 @@ def scatter_pillars(
     cell = (indices[:, 1] * ny + indices[:, 2]) * nx + indices[:, 3]
     if features.is_cpu and not tracing:
         _check_cells(coords, (batch_size, nz, ny, nx))
+        size = batch_size * channels * volume * features.element_size()
+        require_memory(size, f"a map with grid_size {nx} x {ny} x {nz}")
         # Writing columns in place saves transposing a map that is mostly zeros.
         real = sample >= 0
         canvas = features.new_zeros(batch_size, channels, volume)

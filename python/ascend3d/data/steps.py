@@ -7,7 +7,8 @@ import numpy as np
 
 from ascend3d.data.arguments import as_points
 from ascend3d.data.config import Options
-from ascend3d.data.voxels import grid_geometry, voxelize_on_grid
+from ascend3d.data.voxels import grid_geometry
+from ascend3d.memory import require_memory
 
 FAR_DISTANCE = 40.0
 
@@ -86,7 +87,8 @@ class MaskOutsideRange:
             data["gt_names"] = np.asarray(data["gt_names"])[keep]
 
     def _centers_inside(self, boxes: np.ndarray) -> np.ndarray:
-        return ((boxes[:, :3] >= self.limits[:3]) & (boxes[:, :3] <= self.limits[3:])).all(axis=1)
+        inside = (boxes[:, :3] >= self.limits[:3]) & (boxes[:, :3] <= self.limits[3:])
+        return np.all(inside, axis=1)
 
     def _corners_inside(self, boxes: np.ndarray) -> np.ndarray:
         x, y, _, length, width, _, heading = boxes[:, :7].astype(np.float32).T[..., None]
@@ -113,9 +115,7 @@ class SamplePoints:
     """Draws from NumPy's generator in OpenPCDet's order, so that one seed gives one sample."""
 
     def __init__(self, options: Options, limits: np.ndarray, training: bool) -> None:
-        self.count = options.mode_count("NUM_POINTS", minimum=-1)
-        if self.count == 0:
-            raise ValueError(f"{options.name('NUM_POINTS')} must be positive, or -1 for all, got 0")
+        self.count = options.mode_count("NUM_POINTS", also=-1)
 
     def __call__(self, frame: Frame) -> None:
         from ascend3d.cpu.point_rows import shuffle_rows
@@ -124,6 +124,7 @@ class SamplePoints:
             return
         rows = frame.rows
         if self.count >= len(rows):
+            require_memory(self.count * (8 + points[0].nbytes), f"NUM_POINTS {self.count:,}")
             # OpenPCDet repeats a point at most once, and fails where that is not enough.
             copies = max((self.count - 1) // len(rows), 1)
             parts = [np.tile(rows, copies), _draw(rows, self.count - copies * len(rows))]
@@ -175,12 +176,13 @@ class Voxelize(SetGrid):
         self.double_flip = options.flag("DOUBLE_FLIP", False)
 
     def __call__(self, frame: Frame) -> None:
+        from ascend3d.cpu.voxelize import voxelize
+
         clouds = [frame.points]
         if self.double_flip:
             clouds += [_mirror(clouds[0], axes) for axes in ([1], [0], [0, 1])]
         results = [
-            voxelize_on_grid(cloud, self.geometry, self.max_points, self.max_voxels)
-            for cloud in clouds
+            voxelize(cloud, self.geometry, self.max_points, self.max_voxels) for cloud in clouds
         ]
         voxels, coords, counts = map(list, zip(*results, strict=True))
         if not frame.data.get("use_lead_xyz", True):

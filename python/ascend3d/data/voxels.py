@@ -44,7 +44,9 @@ def voxelize(
         `num_points` int32 (V,). Arrays for an array, else tensors on `points`' device, without
         gradients.
     """
-    voxels, coords, num_points = voxelize_on_grid(
+    from ascend3d.cpu import voxelize as cpu
+
+    voxels, coords, num_points = cpu.voxelize(
         as_points(points),
         grid_geometry(voxel_size, point_cloud_range),
         as_count("max_points_per_voxel", max_points_per_voxel),
@@ -65,26 +67,13 @@ def dynamic_voxelize(
         `point_voxel` int64 (N,), each point's row of `coords` or -1 for a dropped point; and
         `coords` int32 (V, 3) in z, y, x order.
     """
-    from ascend3d.cpu.voxelize import assign
+    from ascend3d.cpu import voxelize as cpu
 
     limit = INT32_MAX if max_voxels is None else as_count("max_voxels", max_voxels)
-    rows, voxels, coords = assign(
+    point_voxel, coords = cpu.dynamic_voxelize(
         as_points(points), grid_geometry(voxel_size, point_cloud_range), limit
     )
-    point_voxel = np.full(len(points), -1, np.int64)
-    point_voxel[rows] = voxels - 1
     return _like(points, point_voxel), _like(points, coords)
-
-
-def voxelize_on_grid(
-    points: np.ndarray, geometry: np.ndarray, max_points_per_voxel: int, max_voxels: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`voxelize` for arguments that are already checked."""
-    from ascend3d.cpu.voxelize import assign, fill
-
-    assignment = assign(points, geometry, max_voxels)
-    voxels, num_points = fill(points, assignment, max_points_per_voxel)
-    return voxels, assignment.coords, num_points
 
 
 def as_range(name: str, values: Any) -> tuple[float, ...]:

@@ -107,7 +107,7 @@ def stack_fields(fields: NamedValues) -> np.ndarray:
         raise ValueError(f"the fields must include x, y and z once each, got {reprlib.repr(names)}")
     order = [names.index(axis) for axis in "xyz"]
     order += [index for index, name in enumerate(names) if name not in (*"xyz", PADDING)]
-    columns = []
+    columns: list[np.ndarray] = []
     for index in order:
         name, values = names[index], fields[index][1]
         width = math.prod(values.shape[1:])

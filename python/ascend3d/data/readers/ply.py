@@ -96,7 +96,7 @@ def _read_header(content: bytes) -> tuple[str, list[_Element], HeaderLine]:
 def _dtype(line: HeaderLine, kind: str, encoding: str) -> np.dtype:
     if kind not in _TYPES:
         raise line.error(f"the type must be one of {', '.join(_TYPES)}")
-    return np.dtype(_TYPES[kind]).newbyteorder(_BYTE_ORDERS[encoding])  # type: ignore[call-overload]
+    return np.dtype(_BYTE_ORDERS[encoding] + np.dtype(_TYPES[kind]).char)
 
 
 def _stored_size(element: _Element, data: memoryview) -> int:

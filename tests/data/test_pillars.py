@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from ascend3d import golden
+from ascend3d.data import scatter_pillars
+
+
+def pillars(count, grid):
+    rng = np.random.default_rng(count)
+    shape = (2, *grid[::-1])
+    cells = rng.choice(np.prod(shape), count, replace=False)
+    coords = np.stack(np.unravel_index(cells, shape), axis=1).astype(np.int32)
+    coords[2::3] = -1
+    return torch.from_numpy(rng.normal(size=(count, 3))), torch.from_numpy(coords)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize(("count", "grid"), [(0, (5, 4, 1)), (17, (5, 4, 1)), (30, (3, 4, 2))])
+def test_equals_the_golden_model(count, grid, compiled):
+    features, coords = pillars(count, grid)
+    scatter = scatter_pillars
+    if compiled:  # which takes the route of a device
+        scatter = torch.compile(scatter, backend="eager", fullgraph=True, dynamic=False)
+    canvas = scatter(features, coords, 3, grid)
+    assert canvas.is_contiguous()
+    expected = golden.scatter_pillars(features.numpy(), coords.numpy(), 3, grid)
+    np.testing.assert_array_equal(canvas, expected)
+
+
+def test_gradient_and_float_coordinates():
+    features, coords = pillars(9, (3, 2, 1))
+    assert torch.autograd.gradcheck(
+        lambda values: scatter_pillars(values, coords.float(), 2, np.array([3, 2, 1])),
+        features.requires_grad_(),
+    )
+
+
+def test_shapes_on_a_device_do_not_depend_on_values():
+    with FakeTensorMode():
+        features, coords = torch.empty(7, 3, device="meta"), torch.empty(7, 4, device="meta")
+        assert scatter_pillars(features, coords, 2, (5, 4, 2)).shape == (2, 6, 4, 5)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ([0, 0, 0, 5], r"coords\[1\]"),
+        ([0, 0, -1, 0], r"coords\[1\]"),
+        ([2, 0, 0, 0], r"coords\[1\]"),
+        ([0, 0, 0.5, 0], r"coords\[1\]"),
+        ([np.nan, 0, 0, 0], r"coords\[1\]"),
+        ([1, 0, 2, 3], "each cell once"),
+    ],
+)
+def test_wrong_cells_are_errors(row, message):
+    with pytest.raises(ValueError, match=message):
+        scatter_pillars(torch.ones(2, 3), torch.tensor([[1, 0, 2, 3], row]), 2, (5, 4, 1))
