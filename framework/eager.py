@@ -52,11 +52,11 @@ def launch_dsl_kernel(
         operands = plan.arrange([None if tensor is None else _plain(tensor) for tensor in tensors])
         # Reading the handle empties torch_npu's host-side queue, so earlier work stays earlier.
         stream = npu().current_stream().npu_stream
-        launch([tensor.data_ptr() for tensor in (*operands, *outputs)], stream)
+        launch([tensor.data_ptr() for tensor in (*operands, *outputs)], stream, plan.sizes)
 
 
 @lru_cache(maxsize=1024)
-def _prepared(problem: Problem) -> tuple[Plan, Callable[[Sequence[int], int], None]]:
+def _prepared(problem: Problem) -> tuple[Plan, Callable[..., None]]:
     plan = plan_for(problem, device_chip())
     return plan, launcher(plan.program)
 

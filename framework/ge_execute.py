@@ -1,7 +1,7 @@
 """The Python classes that GE calls to execute DSL operators. They need CANN 9.2's `ge` package."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from inspect import Parameter, Signature
 from typing import Any
@@ -24,7 +24,7 @@ from ascend3d.framework.ge_types import (
 )
 from ascend3d.op_host import find_operator, operators
 from ascend3d.op_host.declaration import Operator, Problem
-from ascend3d.op_host.plan import plan_for
+from ascend3d.op_host.plan import Plan, plan_for
 from ascend3d.op_kernel.lowering import launcher
 
 
@@ -41,17 +41,18 @@ class _Launch:
 
     # GE compares annotations with its own classes, so these methods' inputs have none.
     def execute(self, operands, *, call, shapes, dtypes):  # type: ignore[no-untyped-def]
-        problem, launch = _planned(call)
+        problem, plan = _planned(call)
         results = _allocate(problem, operands[0])
-        launch([tensor.addr for tensor in (*operands, *results)], get_execute_ctx().get_stream())
+        addresses = [tensor.addr for tensor in (*operands, *results)]
+        launcher(plan.program)(addresses, get_execute_ctx().get_stream(), plan.sizes)
 
 
 @lru_cache(maxsize=1024)
-def _planned(text: str) -> tuple[Problem, Callable[[Sequence[int], int], None]]:
+def _planned(text: str) -> tuple[Problem, Plan]:
     call = json.loads(text)
     operator = find_operator(call["operator"])
     problem = operator.resolve(call["shapes"], call["dtypes"], call["attributes"])
-    return problem, launcher(plan_for(problem, Chip(**call["chip"])).program)
+    return problem, plan_for(problem, Chip(**call["chip"]))
 
 
 def _implementation(operator: Operator) -> type:

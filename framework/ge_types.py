@@ -28,6 +28,7 @@ GE_DTYPES = {
     "float16": GeDtype("DT_FLOAT16", 1),
     "int32": GeDtype("DT_INT32", 3),
     "int64": GeDtype("DT_INT64", 9),
+    "float64": GeDtype("DT_DOUBLE", 11),
     "bfloat16": GeDtype("DT_BF16", 27),
 }
 DTYPE_NAMES = {dtype.value: name for name, dtype in GE_DTYPES.items()}

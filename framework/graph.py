@@ -10,10 +10,11 @@ from torchair._ge_concrete_graph.fx2ge_converter import _get_executor_type, _nor
 from torchair._ge_concrete_graph.utils import Placement
 from torchair.configs.compiler_config import CompilerConfig
 from torchair.core._backend import initialize_graph_engine
+from torchair.ge import Tensor as GeTensor
 from torchair.ge._ge_graph import GeGraph
 
 from ascend3d.framework.ge_types import GE_DTYPES
-from ascend3d.framework.nodes import GeTensor, operator_node
+from ascend3d.framework.nodes import operator_node
 from ascend3d.op_host import find_operator
 from ascend3d.op_host.declaration import Shape
 from ascend3d.op_host.shapes import one_of

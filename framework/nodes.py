@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torchair
+from torchair.ge import Tensor as GeTensor
 
 from ascend3d.chips import Chip
 from ascend3d.framework.cann import require_package
@@ -23,8 +24,6 @@ from ascend3d.framework.ge_types import (
     to_ge_value,
 )
 from ascend3d.op_host.declaration import Operator, Problem
-
-GeTensor = Any
 
 PLUGIN_FOLDER = Path(__file__).parent / "ge_plugin"
 

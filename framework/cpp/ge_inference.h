@@ -14,7 +14,7 @@ using Declare = const Declaration& (*)();
 
 inline const std::map<std::string, ge::DataType> GE_DTYPES{
     {"float32", ge::DT_FLOAT}, {"float16", ge::DT_FLOAT16}, {"bfloat16", ge::DT_BF16},
-    {"int32", ge::DT_INT32},   {"int64", ge::DT_INT64},
+    {"int32", ge::DT_INT32},   {"int64", ge::DT_INT64},     {"float64", ge::DT_DOUBLE},
 };
 
 inline std::string DtypeName(ge::DataType dtype) {
