@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from ascend3d.op_kernel.program import Program, TensorType
+from ascend3d.op_kernel.program import DYNAMIC, Program, TensorType
 
 if TYPE_CHECKING:
     from ascend3d.chips import Chip
@@ -100,6 +100,9 @@ class Plan:
 
     The entry takes `inputs`, then `outputs`. Each output holds the operator's output of the same
     position, in row-major order, so a reshape alone gives the operator's shape.
+
+    `dynamic` lists (tensor, axis) pairs whose size the kernel reads as it runs, tensors counted
+    as the entry takes them. Plans that differ only in those sizes share one compiled program.
     """
 
     module: str
@@ -107,12 +110,26 @@ class Plan:
     blocks: int
     inputs: tuple[Operand, ...]
     outputs: tuple[TensorType, ...]
+    dynamic: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def tensors(self) -> tuple[TensorType, ...]:
+        """What the entry receives in this launch."""
+        return (*(operand.type for operand in self.inputs), *self.outputs)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The values of the program's dynamic sizes, by tensor and then by axis."""
+        return tuple(self.tensors[tensor].shape[axis] for tensor, axis in sorted(self.dynamic))
 
     @property
     def program(self) -> Program:
         """The kernel to lower or compile."""
-        tensors = (*(operand.type for operand in self.inputs), *self.outputs)
-        return Program(self.module, self.parameters, tensors)
+        tensors = list(self.tensors)
+        for index, axis in self.dynamic:
+            shape, dtype = tensors[index].shape, tensors[index].dtype
+            tensors[index] = TensorType((*shape[:axis], DYNAMIC, *shape[axis + 1 :]), dtype)
+        return Program(self.module, self.parameters, tuple(tensors))
 
     def arrange(self, tensors: Sequence[torch.Tensor | None]) -> list[torch.Tensor]:
         """The kernel's contiguous inputs, made from the operator's on their own device."""

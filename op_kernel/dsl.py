@@ -14,6 +14,8 @@ import ctypes
 import dataclasses
 import functools
 import inspect
+import itertools
+import math
 import os
 import re
 import struct
@@ -27,11 +29,13 @@ from typing import Any, NamedTuple
 import cannbotdsl as cb
 from cannbotdsl._mlir import ir
 from cannbotdsl._mlir.dialects import cannir
+from cannbotdsl.core.ir_transport import unwrap_operand
 from cannbotdsl.core.utils import env as settings
+from cannbotdsl.ops.sync import cube_fill_l1
 
 from ascend3d import toolchain
 from ascend3d.op_kernel.lowering import Lowered
-from ascend3d.op_kernel.program import TensorType
+from ascend3d.op_kernel.program import DYNAMIC, TensorType
 
 Index = Any
 """An `int`, or an integer that the kernel computes while it runs."""
@@ -122,8 +126,40 @@ def store_channels(
 
     The DSL always gives Fixpipe a source stride of 16, which is wrong for a 17th channel.
     """
-    tile = _tile(spec=Fields(m_extent=pitch), output_gm_offset=at, m_actual=pixels, n_actual=channels)
+    tile = _tile(
+        spec=Fields(m_extent=pitch), output_gm_offset=at, m_actual=pixels, n_actual=channels
+    )
     cb.conv2d_store_output(y, l0c, tile)
+
+
+def clear(l1: cb.Tensor, *, at: Index, elements: int) -> None:
+    """Write zeros to whole groups of 16 elements of L1, from element `at` on."""
+    cube_fill_l1(l1, 0, offset_elems=at, blk_num=elements // 16)
+
+
+def copy_spaced_rows(
+    l1: cb.Tensor,
+    x: cb.Tensor,
+    *,
+    to: Index,
+    at: Index,
+    rows: Index,
+    length: Index,
+    to_pitch: Index,
+    pitch: Index,
+) -> None:
+    """One copy of `rows` rows, `pitch` apart from element `at` on, with both pitches run-time.
+
+    `to` and `to_pitch` place them in L1, and are multiples of 16. Each row is padded likewise.
+    """
+
+    def spaced(whole: cb.Tensor, first: Index, gap: Index) -> cb.Tensor:
+        # A tensor's pointer is that of its whole buffer, so a slice must supply the offset.
+        layout = cb.make_layout((rows, first + length), stride=(gap, 1))
+        pointer = cannir.extract_pointer(unwrap_operand(whole))
+        return cb.make_tensor(pointer, layout, data_format="nd")[None, first:]
+
+    cb.mem_copy(spaced(l1, to, to_pitch), spaced(x, at, pitch))
 
 
 # The compiler keeps state in modules, and `translate` replaces some of its functions for a while.
@@ -141,6 +177,7 @@ os.register_at_fork(after_in_child=_renew_lock)
 _CALLS = {
     "asccube.copy_gm2l1": r"asc_copy_gm2l1_(nd|dn)2nz\(",
     "asccube.copy_gm2l1_burst": r"asc_copy_gm2l1_align\(",
+    "asccube.copy_gm2l1_highdim": r"asc_copy_gm2l1\(",
     "asccube.fill_l1": r"asc_fill_l1\(",
     "asccube.copy_l12l0a": r"asc_copy_l12l0a(_transpose)?\(([^,]*,){7}[^,]*$",
     "asccube.copy_l13d_l0a": r"asc_copy_l12l0a\(([^,]*,){16}",
@@ -153,14 +190,21 @@ _CALLS = {
 }
 
 
+def _shapes(tensors: Sequence[TensorType], sizes: Iterator[Any]) -> list[tuple[Any, ...]]:
+    """The tensors' shapes, with the next of `sizes` for each dynamic one."""
+    return [tuple(next(sizes) if n == DYNAMIC else n for n in tensor.shape) for tensor in tensors]
+
+
 def compile_entry(entry: Any, tensors: Sequence[TensorType]) -> Callable[..., Any]:
     """Compile a host entry for tensors of these types."""
-    specs = [cb.TensorSpec(tensor.shape, getattr(cb.dtypes, tensor.dtype)) for tensor in tensors]
+    shapes = _shapes(tensors, (cb.Dim(f"size{number}") for number in itertools.count()))
+    dtypes = [getattr(cb.dtypes, tensor.dtype) for tensor in tensors]
+    specs = [cb.TensorSpec(shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
     with _compiling:
         return cb.compile(entry, *specs)
 
 
-def raw_launcher(compiled: Any, tensors: Sequence[TensorType]) -> Callable[[Sequence[int], int], None]:
+def raw_launcher(compiled: Any, tensors: Sequence[TensorType]) -> Callable[..., None]:
     """Call a compiled entry's host function with device addresses and a stream's handle."""
     library = ctypes.CDLL(compiled.so_path)
     invoke = library[f"{compiled.symbol_name}__cannbot_invoke_v9"]
@@ -169,12 +213,12 @@ def raw_launcher(compiled: Any, tensors: Sequence[TensorType]) -> Callable[[Sequ
     schema.restype = ctypes.c_void_p
     slots, size, digest = struct.unpack("8xI4xQ8x32s", ctypes.string_at(schema(), 64))
     header = struct.pack("IHHIIQ32s", 0x43424639, 9, 2, slots, 0, size, digest)
-    layouts = [(*tensor.shape, *tensor.strides) for tensor in tensors]
 
-    def launch(addresses: Sequence[int], stream: int) -> None:
+    def launch(addresses: Sequence[int], stream: int, sizes: Sequence[int] = ()) -> None:
         frame = array.array("Q", header)
-        for address, layout in zip(addresses, layouts, strict=True):
-            frame.extend((address, *layout))
+        for address, shape in zip(addresses, _shapes(tensors, iter(sizes)), strict=True):
+            strides = (math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+            frame.extend((address, *shape, *strides))
         # Naming `compiled` here also keeps it, and so its library, alive.
         if status := invoke(stream, frame.buffer_info()[0], size):
             raise RuntimeError(f"{compiled.symbol_name} refused its arguments (status {status})")
@@ -254,11 +298,13 @@ def _describe(module: ir.Operation, source: str, tensors: Sequence[TensorType]) 
         raise ValueError("the host entry must launch one kernel, on a constant number of blocks")
     kernel, blocks, arguments = launches[0]
     frame = re.findall(r"struct (__cannbotdsl_frame_\w+)", source)[0]
+    shapes = _shapes(tensors, (f"size{number}" for number in itertools.count()))
     values = []
     for argument in filter(None, arguments.split(", ")):
         if slot := re.fullmatch(r"__cannbotdsl_frame->slot(\d+)", argument):
-            tensor = tensors[int(slot[1])]
-            shape, strides = (", ".join(map(str, row)) for row in (tensor.shape, tensor.strides))
+            sizes = [f"int64_t({size})" for size in shapes[int(slot[1])]]
+            products = (" * ".join([*sizes[axis + 1 :], "1"]) for axis in range(len(sizes)))
+            shape, strides = ", ".join(sizes), ", ".join(products)
             pointer = f"(decltype({frame}::slot{slot[1]}.ptr))tensor{slot[1]}"
             values.append(f"{{{pointer}, {{{shape}}}, {{{strides}}}}}")
         else:

@@ -8,7 +8,7 @@ import importlib.metadata
 import importlib.util
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ class Lowered:
     source: str
     kernel: str  # the name of its `__global__` function
     blocks: int
-    call: str  # C++ that runs one block, given the entry's pointers as `tensor0`, `tensor1`, ...
+    call: str  # C++ that runs a block, given pointers `tensor0`... and dynamic sizes `size0`...
     python_lines: dict[int, tuple[str, int]]  # file and line, by line of `source` counted from 1
 
 
@@ -71,8 +71,8 @@ def compile_for_device(program: Program) -> Callable[..., Any]:
 
 
 @functools.cache
-def launcher(program: Program) -> Callable[[Sequence[int], int], None]:
-    """The compiled program as `launch(device_addresses, stream_handle)`.
+def launcher(program: Program) -> Callable[..., None]:
+    """The compiled program as `launch(device_addresses, stream_handle, dynamic_sizes=())`.
 
     `compile_for_device`'s result records its tensors on the current stream, which torch_npu
     refuses for GE's streams.

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import importlib
-import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+DYNAMIC = -1
+
 
 @dataclass(frozen=True)
 class TensorType:
-    """A contiguous tensor as a kernel's entry receives it; `dtype` is a name such as "float16"."""
+    """A contiguous tensor as a kernel's entry receives it; `dtype` is a name such as "float16".
+
+    In a `Program`, a size of `DYNAMIC` is given at each launch.
+    """
 
     shape: tuple[int, ...]
     dtype: str
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
 
 
 @dataclass(frozen=True)

@@ -136,7 +136,9 @@ def _banded(schedule: Banded) -> tuple[Work, float]:
     )
     # Nothing overlaps the first copies and the last stores, nor the reload of a lone filter slot.
     core_memory_bytes = min(MEMORY_BYTES / schedule.blocks, L2_BYTES)
-    first = (input_bytes / row_copies / core_memory_bytes + filter_bytes / L2_BYTES) / schedule.chunks
+    first = (
+        input_bytes / row_copies / core_memory_bytes + filter_bytes / L2_BYTES
+    ) / schedule.chunks
     last = band * min(schedule.filters, conv.filters) * ELEMENT_BYTES / core_memory_bytes
     reloads = (blocks - 1) * COPY_LATENCY if schedule.filter_slots == 1 else 0
     return work, first + last + 2 * COPY_LATENCY + reloads
