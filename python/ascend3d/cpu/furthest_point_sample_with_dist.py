@@ -8,9 +8,7 @@ from ascend3d.cpu.parallel import kernel, parallel_for
 from ascend3d.memory import require_memory
 
 
-def furthest_point_sample_with_dist(
-    table: Tensor, num_points: int, is_features: bool = False
-) -> Tensor:
+def furthest_point_sample_with_dist(table: Tensor, num_points: int, is_features: bool) -> Tensor:
     """(B, N, N) distances or (B, C, N) features to (B, num_points) int32."""
     require_memory(4 * len(table) * num_points, f"a sample of num_points = {num_points}")
     idx = np.zeros((len(table), num_points), np.int32)

@@ -24,7 +24,7 @@ def insert_row(best: np.ndarray, length: int, keys: Any) -> None:
 
 @kernel
 def merge_rows(best: np.ndarray, rows: np.ndarray, count: int) -> None:
-    """Insert `rows[:count]` by bitonic networks. Both lengths are powers of two, `rows`' no more."""
+    """Insert `rows[:count]` by bitonic networks. Both arrays have a power of two of rows."""
     size = power_of_two_from(count)
     for row in range(count, size):
         store(rows, row * WIDTH, _LAST_KEY)

@@ -16,7 +16,8 @@ from ascend3d.pointnet2 import (
     three_nn,
 )
 
-_DISTANCE_FLOOR = 1e-8  # keeps the weight of a coincident point finite
+# Keeps a coincident point's weight finite. A floor, because the ONNX optimiser drops `+ 1e-8`.
+_DISTANCE_FLOOR = 1e-8
 
 
 class MultiScaleSetAbstraction(nn.Module):
@@ -72,7 +73,7 @@ class MultiScaleSetAbstraction(nn.Module):
             mlp(group(xyz, centers, features)).max(dim=3).values
             for group, mlp in zip(self.groupers, self.mlps, strict=True)
         ]
-        return centers, torch.cat(scales, dim=1)
+        return centers, torch.cat(scales, dim=1).relu()
 
 
 class SetAbstraction(MultiScaleSetAbstraction):
@@ -94,8 +95,9 @@ class FeaturePropagation(nn.Module):
     """Carry features from a coarse cloud to a finer one by inverse distance, then apply an MLP.
 
     Called as `(target, source, target_feats, source_feats)` on (B, N, 3), (B, M, 3), (B, C1, N) or
-    None, and (B, C2, M), it returns (B, out_channels, N). Each target point weighs its three nearest
-    source points, or as many as there are. A `source` of None spreads one (B, C2, 1) feature.
+    None, and (B, C2, M), it returns (B, out_channels, N). Each target point weighs its three
+    nearest source points, or as many as there are. A `source` of None spreads one (B, C2, 1)
+    feature over the cloud.
 
     Args:
         mlp_channels: C2 + C1, then the width of each layer.
@@ -119,17 +121,20 @@ class FeaturePropagation(nn.Module):
         else:
             require_features_of("source", source, source_feats)
             distances, idx = three_nn(target.float(), source)
-            closeness = 1 / (distances + _DISTANCE_FLOOR)
+            closeness = 1 / distances.clamp(min=_DISTANCE_FLOOR)
             # A NaN point, as padding is, has no neighbour: it gets zeros and spoils no other.
             total = closeness.sum(dim=2, keepdim=True).clamp(min=torch.finfo(torch.float32).tiny)
             features = three_interpolate(source_feats, idx, closeness / total)
         if target_feats is not None:
             features = torch.cat([features, target_feats], dim=1)
-        return self.mlp(features.unsqueeze(3)).squeeze(3)
+        return self.mlp(features.unsqueeze(3)).squeeze(3).relu()
 
 
 class _SharedMlp(nn.Module):
-    """The same layers applied to every point of (B, C, M, S)."""
+    """The same layers applied to every point of (B, C, M, S).
+
+    The last ReLU is left to the caller: after a maximum it gives the same values for less work.
+    """
 
     def __init__(self, channels: Sequence[int], xyz_channels: int = 0) -> None:
         super().__init__()
@@ -142,9 +147,10 @@ class _SharedMlp(nn.Module):
         widths = [as_size("each layer of mlp_channels", each, minimum=1) for each in channels[1:]]
         self.layers = nn.Sequential()
         for before, after in pairwise([self.in_channels + xyz_channels, *widths]):
+            if self.layers:
+                self.layers.append(nn.ReLU(inplace=True))
             self.layers.append(nn.Conv2d(before, after, 1, bias=False))
             self.layers.append(nn.BatchNorm2d(after))
-            self.layers.append(nn.ReLU(inplace=True))
 
     def forward(self, grouped: Tensor) -> Tensor:
         if (given := grouped.shape[1] - self.xyz_channels) != self.in_channels:

@@ -70,7 +70,7 @@ def _allocate(table: Tensor, num_points: int, is_features: bool) -> Tensor:
 
 
 _call = register_search(
-    "furthest_point_sample_with_dist(Tensor table, int num_points, bool is_features=False) -> Tensor",
+    "furthest_point_sample_with_dist(Tensor table, int num_points, bool is_features) -> Tensor",
     _allocate,
     sample_by_steps,
 )

@@ -1,4 +1,8 @@
-"""Reading features at indices. These are PyTorch operators: autograd and every device take them."""
+"""Reading features at indices.
+
+These are PyTorch operators, so autograd, every device and every graph take them. Only a large eager
+gather on the CPU has a loop of its own.
+"""
 
 import torch
 from torch import Tensor
@@ -9,6 +13,8 @@ from ascend3d.ops.point_arguments import (
     require_same_batch,
     require_same_device,
 )
+
+_LARGE_GATHER = 1 << 17
 
 
 def gather_points(features: Tensor, indices: Tensor) -> Tensor:
@@ -30,6 +36,29 @@ def group_dense(features: Tensor, indices: Tensor) -> Tensor:
     require_layout("indices", indices, "B", "M", "S")
     grouped = _gather(features, _checked_columns(features, indices).flatten(1))
     return grouped.reshape(*features.shape[:2], *indices.shape[1:])
+
+
+def group_around(
+    xyz: Tensor, centers: Tensor, features: Tensor | None, indices: Tensor, unit: float | None
+) -> Tensor:
+    """(B, 3 + C, M, S): each point's offset from its centre, divided by `unit`, then features."""
+    axes, origins = xyz.transpose(1, 2), centers.transpose(1, 2).unsqueeze(3)
+    if (
+        features is not None
+        and _is_readable(features)
+        and features.dtype == xyz.dtype == centers.dtype
+        and not (xyz.requires_grad or centers.requires_grad)
+    ):
+        # Joining before the gather saves copying its result; no gradient needs the offsets.
+        grouped = group_dense(torch.cat([axes, features], dim=1), indices)
+        offsets = grouped.detach()[:, :3].sub_(origins)
+        if unit is not None:
+            offsets.div_(unit)
+        return grouped
+    offsets = group_dense(axes, indices) - origins
+    if unit is not None:
+        offsets = offsets / unit
+    return offsets if features is None else torch.cat([offsets, group_dense(features, indices)], 1)
 
 
 def group_stacked(features: Tensor, indices: Tensor) -> Tensor:
@@ -75,7 +104,7 @@ def local_to_rows(indices: Tensor, sizes: Tensor, index_sizes: Tensor) -> Tensor
     own_size = sizes.repeat_interleave(index_sizes, output_size=indices.shape[0]).unsqueeze(1)
     start = (sizes.cumsum(0) - sizes).repeat_interleave(index_sizes, output_size=indices.shape[0])
     absent = (indices == -1) | (indices[:, :1] == -1)
-    if _can_check(indices) and (stray := ((indices < 0) | (indices >= own_size)) & ~absent).any():
+    if _is_readable(indices) and (stray := ((indices < 0) | (indices >= own_size)) & ~absent).any():
         row, slot = stray.nonzero()[0].tolist()
         raise ValueError(
             f"indices must be -1 or less than the size of their cloud, {int(own_size[row])}, "
@@ -99,6 +128,15 @@ def resample_evenly(indices: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _gather(features: Tensor, columns: Tensor) -> Tensor:
+    if (
+        _is_readable(columns)
+        and _is_readable(features)
+        and features.dtype == torch.float32
+        and columns.numel() * features.shape[1] >= _LARGE_GATHER
+    ):
+        from ascend3d.cpu.columns import GatherColumns
+
+        return GatherColumns.apply(features, columns)
     return features.gather(2, columns.unsqueeze(1).expand(-1, features.shape[1], -1))
 
 
@@ -125,7 +163,7 @@ def _require_integers(indices: Tensor) -> None:
 
 def _require_range(indices: Tensor, lowest: int, size: int) -> None:
     _require_integers(indices)
-    if _can_check(indices) and indices.numel():
+    if _is_readable(indices) and indices.numel():
         low, high = (int(each) for each in torch.aminmax(indices))
         if low < lowest or high >= size:
             raise ValueError(
@@ -134,6 +172,12 @@ def _require_range(indices: Tensor, lowest: int, size: int) -> None:
             )
 
 
-def _can_check(indices: Tensor) -> bool:
-    """A check would stall a device, and a graph has PyTorch's own."""
-    return indices.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+def _is_readable(tensor: Tensor) -> bool:
+    """Whether this is a plain eager CPU tensor, whose values may be used outside PyTorch."""
+    return (
+        tensor.is_cpu
+        and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+        and type(tensor) in (Tensor, torch.nn.Parameter)
+        and not torch._C._are_functorch_transforms_active()
+        and torch.autograd.forward_ad._current_level < 0
+    )

@@ -24,15 +24,17 @@ def nearest_neighbours(xyz: Tensor, center_xyz: Tensor, k: int) -> tuple[Tensor,
 
 def search_in_blocks(xyz: Tensor, center_xyz: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """`nearest_neighbours` by PyTorch's operators, with a block of the distances at a time."""
-    clouds, points, _ = xyz.shape
-    if points < k:
-        xyz = torch.cat([xyz, xyz.new_full((clouds, k - points, 3), math.inf)], dim=1)
+    clouds, centers, _ = center_xyz.shape
+    # Points at infinity fill spare slots. Only the number of blocks is fixed in a dynamic graph.
+    xyz = torch.cat([xyz, xyz.new_full((clouds, k, 3), math.inf)], dim=1)
     axes = xyz.transpose(1, 2).unsqueeze(2).contiguous()
-    centers = center_xyz.shape[1]
-    block = max(1, _BLOCK_DISTANCES // max(1, clouds * xyz.shape[1]))
+    blocks = int(clouds * centers * xyz.shape[1] // _BLOCK_DISTANCES) + 1
+    if blocks == 1:
+        return _search_block(axes, center_xyz, k)
+    blocks = min(blocks, centers)
     found = [
-        _search_block(axes, center_xyz[:, start : start + block], k)
-        for start in range(0, max(centers, 1), block)
+        _search_block(axes, center_xyz[:, centers * i // blocks : centers * (i + 1) // blocks], k)
+        for i in range(blocks)
     ]
     return torch.cat([d2 for d2, _ in found], dim=1), torch.cat([idx for _, idx in found], dim=1)
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend3d.framework.torchair_hook import attach_inlined
 from ascend3d.ops.registration import LIBRARY, is_exporting_onnx
 
 
@@ -28,6 +29,7 @@ def register_search(
     LIBRARY.impl(name, on_cpu, "CPU")
     LIBRARY.impl(name, built_in, "CompositeExplicitAutograd")
     torch.library.register_fake(overload, allocate, lib=LIBRARY)
+    attach_inlined(overload, built_in)
 
     def call(first: Tensor, *others: Any) -> Any:
         search = overload if first.is_cpu and not is_exporting_onnx() else built_in

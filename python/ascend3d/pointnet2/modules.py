@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ascend3d.op_host.shapes import one_of
 from ascend3d.ops.furthest_point_sample import furthest_point_sample
 from ascend3d.ops.furthest_point_sample_with_dist import furthest_feature_sample
-from ascend3d.ops.grouping import group_dense, resample_evenly
+from ascend3d.ops.grouping import group_around, group_dense, resample_evenly
 from ascend3d.ops.point_arguments import as_size, require_features_of
 from ascend3d.pointnet2.functional import ball_query, knn
 
@@ -75,18 +75,15 @@ class QueryAndGroup(nn.Module):
         if self.uniform_sample:
             idx, unique_cnt = resample_evenly(idx)
 
-        parts, extras = [], []
-        if self.use_xyz or self.return_grouped_xyz:
-            grouped_xyz = group_dense(points_xyz.transpose(1, 2), idx)
-        if self.use_xyz:
-            offsets = grouped_xyz - center_xyz.transpose(1, 2).unsqueeze(3)
-            parts.append(offsets / self.max_radius if self.normalize_xyz else offsets)
-        if features is not None:
-            parts.append(group_dense(features, idx))
-        grouped = torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
+        if self.use_xyz or features is None:
+            unit = self.max_radius if self.normalize_xyz else None
+            grouped = group_around(points_xyz, center_xyz, features, idx, unit)
+        else:
+            grouped = group_dense(features, idx)
 
+        extras = []
         if self.return_grouped_xyz:
-            extras.append(grouped_xyz)
+            extras.append(group_dense(points_xyz.transpose(1, 2), idx))
         if self.return_unique_cnt:
             extras.append(unique_cnt.float())
         if self.return_grouped_idx:

@@ -1,0 +1,168 @@
+import pytest
+import torch
+from torch.autograd import forward_ad, gradcheck
+from torch.testing import assert_close
+
+from ascend3d import golden, pointnet2
+from tests.pointnet2.clouds import make, on_x_axis
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+def read(features, idx):
+    """The reference: plain indexing, cloud by cloud."""
+    return torch.stack([cloud[:, each] for cloud, each in zip(features, idx.long(), strict=True)])
+
+
+def test_ball_query_keeps_storage_order():
+    xyz, origin = on_x_axis(0.9, 0.5, 0.1, 5), on_x_axis(0)
+    assert pointnet2.ball_query(0, 1, 2, xyz, origin).tolist() == [[[0, 1]]]
+    assert pointnet2.ball_query(0, 1, 5, xyz, origin).tolist() == [[[0, 1, 2, 0, 0]]]
+
+
+def test_grouping_takes_empty_balls():
+    xyz, centers, values = on_x_axis(0, 5), on_x_axis(0, 100), torch.tensor([[10.0], [20.0]])
+    idx = pointnet2.ball_query(0, 1, 4, xyz, centers)
+    assert pointnet2.grouping_operation(values.T[None], idx).tolist() == [[[[10] * 4, [10] * 4]]]
+    stacked = [[[10] * 4], [[0] * 4]]
+    idx = pointnet2.ball_query(0, 1, 4, xyz[0], centers[0], [2], [2])
+    assert pointnet2.grouping_operation(values, idx, [2], [2]).tolist() == stacked
+    idx = pointnet2.ball_query(0, 1, 4, xyz[0], centers[0], offset=[2], new_offset=[2])
+    assert pointnet2.grouping_operation(values, idx).tolist() == stacked
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+def test_both_index_dtypes(dtype):
+    idx = torch.tensor([[[3, 1], [2, 0]]], dtype=dtype)
+    grouped = pointnet2.grouping_operation(torch.tensor([[[10.0, 20, 30, 40]]]), idx)
+    assert grouped.tolist() == [[[[40, 20], [30, 10]]]]
+
+
+def test_repeated_indices_add_up():
+    features = torch.tensor([[[1.0, 2, 4, 8]]], requires_grad=True)
+    idx, weight = torch.tensor([[[0, 1, 2], [0, 0, 3]]]), torch.tensor([[[0.5, 0.25, 0.25]] * 2])
+    output = pointnet2.three_interpolate(features, idx, weight)
+    output.sum().backward()
+    assert output.tolist() == [[[2, 2.75]]]
+    assert features.grad.tolist() == [[[1.25, 0.25, 0.25, 0.25]]]
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(5, 7), (1, 9000), (8, 700), (1030, 9)])
+def test_values_and_gradients_of_small_and_large_gathers(channels, groups):
+    features = torch.randn(2, 50, channels).mT.requires_grad_()
+    idx = torch.randint(50, (2, 12, groups), dtype=torch.int32).mT
+    grouped, expected = pointnet2.grouping_operation(features, idx), read(features, idx)
+    assert grouped.is_contiguous()
+    assert torch.equal(grouped, expected)
+    upstream = torch.randint(-9, 9, grouped.shape).float()
+    gradients = [torch.autograd.grad(each, features, upstream) for each in (grouped, expected)]
+    assert_close(*gradients, rtol=0, atol=0)
+
+
+def test_a_large_gather_takes_every_kind_of_derivative():
+    features, idx = torch.randn(1, 8, 30, requires_grad=True), torch.randint(30, (1, 20_000))
+
+    def derivatives(gather):
+        output = gather(features, idx)
+        upstream = torch.ones(2, *output.shape)
+        batched = torch.autograd.grad(output, features, upstream, True, is_grads_batched=True)
+        (first,) = torch.autograd.grad(output.square().sum(), features, create_graph=True)
+        with forward_ad.dual_level():
+            dual = gather(forward_ad.make_dual(features, features.detach() * 2), idx)
+            forward = forward_ad.unpack_dual(dual).tangent
+        functional = torch.func.grad(lambda values: gather(values, idx).sum())(features)
+        return batched, torch.autograd.grad(first.sum(), features), forward, functional
+
+    assert_close(derivatives(pointnet2.gather_points), derivatives(read))
+
+
+def test_interpolation_dense_and_stacked():
+    features = torch.randn(2, 4, 6, dtype=torch.float64, requires_grad=True)
+    weight = torch.rand(2, 5, 3, dtype=torch.float64, requires_grad=True)
+    idx = torch.randint(6, (2, 5, 3))
+    expected = (read(features, idx) * weight[:, None]).sum(3)
+    assert_close(pointnet2.three_interpolate(features, idx, weight), expected)
+    assert gradcheck(pointnet2.three_interpolate, (features, idx, weight))
+    assert_close(pointnet2.three_interpolate(features[1].T, idx[1], weight[1]), expected[1].T)
+    assert pointnet2.three_interpolate(features.half(), idx, weight.float()).dtype == torch.float16
+
+
+def test_stacked_grouping_is_local_to_each_cloud():
+    features = torch.arange(1.0, 6, dtype=torch.float64)[:, None].requires_grad_()
+    arguments = features, torch.tensor([[1, 0], [2, 0], [-1, 0]]), [2, 0, 3], [1, 0, 2]
+    assert pointnet2.grouping_operation(*arguments).tolist() == [[[2, 1]], [[5, 3]], [[0, 0]]]
+    assert gradcheck(lambda values: pointnet2.grouping_operation(values, *arguments[1:]), features)
+
+
+@pytest.mark.parametrize("learn_xyz", [False, True])
+@pytest.mark.parametrize("radius", [0.8, None])
+def test_query_and_group(radius, learn_xyz):
+    xyz = make("normal", 0, 2, 400).requires_grad_(learn_xyz)
+    centers, features = xyz[:, :100], torch.randn(2, 40, 400, requires_grad=True)
+    options = {"return_grouped_xyz": True, "return_grouped_idx": True}
+    group = pointnet2.QueryAndGroup(radius, 16, 0.1, normalize_xyz=bool(radius), **options)
+    grouped, absolute, idx = group(xyz, centers, features)
+
+    points, queries = xyz.detach().numpy(), centers.detach().numpy()
+    if radius:
+        balls = golden.ball_query(points.swapaxes(1, 2), queries.swapaxes(0, 1), 0.1, radius, 16)
+        assert idx.tolist() == balls.swapaxes(0, 1).tolist()
+    else:
+        assert idx.tolist() == golden.knn(16, points, queries).swapaxes(1, 2).tolist()
+    offsets = (read(xyz.mT, idx) - centers.mT[..., None]) / (radius or 1)
+    expected = torch.cat([offsets, read(features, idx)], dim=1)
+    assert_close((grouped, absolute), (expected, read(xyz.mT, idx)))
+    learnt, upstream = [features, xyz][: 1 + learn_xyz], torch.randn(grouped.shape)
+    gradients = [torch.autograd.grad(each, learnt, upstream) for each in (grouped, expected)]
+    assert_close(*gradients, rtol=1e-4, atol=1e-4)
+
+    plain = pointnet2.QueryAndGroup(radius, 16, 0.1)
+    assert_close(plain(xyz, centers), offsets * (radius or 1))
+    plain.use_xyz = False
+    assert_close(plain(xyz, centers, features), expected[:, 3:])
+
+
+def test_uniform_sample_fills_up_evenly():
+    options = {"uniform_sample": True, "return_unique_cnt": True, "return_grouped_idx": True}
+    group = pointnet2.QueryAndGroup(1, 3003, **options)
+    _, counts, idx = group(on_x_axis(9, 0.1, 0.2, 7, 0.3), on_x_axis(0, 7))
+    assert counts.tolist() == [[3, 1]]
+    assert idx[0, 0, :3].tolist() == [1, 2, 4]
+    assert_close(idx[0, 0].bincount(), torch.tensor([0, 1000, 1000, 0, 1000]), rtol=0.1, atol=0)
+    assert (idx[0, 1] == 3).all()
+
+
+def test_group_all():
+    xyz, features = torch.randn(2, 9, 3), torch.randn(2, 4, 9)
+    grouped = pointnet2.GroupAll()(xyz, None, features)
+    assert torch.equal(grouped, torch.cat([xyz.mT, features], dim=1)[:, :, None])
+    assert torch.equal(pointnet2.GroupAll(False)(xyz, None, features), grouped[:, 3:])
+    assert torch.equal(pointnet2.GroupAll(False)(xyz, None), grouped[:, :3])
+
+
+@pytest.mark.parametrize("stray", [-2, 4, 2**32])
+@pytest.mark.parametrize("rows", [1, 100_000])
+def test_an_index_out_of_range_is_an_error(stray, rows):
+    features, idx = torch.zeros(1, 2, 4), torch.zeros(1, rows, 3, dtype=torch.int64)
+    idx[0, -1, 1] = stray
+    for call in (
+        lambda: pointnet2.gather_points(features, idx[:, :, 1]),
+        lambda: pointnet2.grouping_operation(features, idx),
+        lambda: pointnet2.grouping_operation(features[0].T, idx[0]),
+        lambda: pointnet2.grouping_operation(torch.zeros(9, 2), idx[0], [4, 5], [rows, 0]),
+        lambda: pointnet2.three_interpolate(features, idx, idx.float()),
+        lambda: pointnet2.three_interpolate(features[0].T, idx[0], idx[0].float()),
+    ):
+        with pytest.raises(ValueError, match=f"indices must be .* {stray}$"):
+            call()
+
+
+def test_a_dense_minus_one_never_reads_the_last_point():
+    arguments = torch.zeros(1, 2, 4), torch.tensor([[-1]])
+    with pytest.raises(ValueError, match="from 0 to 3"):
+        pointnet2.gather_points(*arguments)
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        torch.compile(pointnet2.gather_points, backend="aot_eager", fullgraph=True)(*arguments)
