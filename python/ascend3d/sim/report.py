@@ -118,7 +118,7 @@ class Run:
         """Time what the cores of one launch recorded, and append the result to `launches`."""
         model, labels = self._model, [label for label, _ in cores]
         result = estimate(self.chip, model, cores, sites, min(_SPANS_PER_LAUNCH, self._spans_left))
-        overhead = model.launch_microseconds + model.launch_microseconds_per_block * len(cores)
+        overhead = model.launch_overhead(len(cores))
         durations = result.ends - result.starts
         launch = Launch(
             name=name,

@@ -65,9 +65,13 @@ class Model:
     l2_starts_warm: bool  # whether every access hits, rather than each launch starting cold
     l2_bandwidth: float  # of all cores together
     gm_bandwidth: float  # of all cores together
-    short_transfer_bytes: float  # a transfer's first bytes from memory cost double
+    opening_bytes: float  # how many of a transfer's first bytes from memory cost double
     write_back_cost: float  # of a byte written to memory, in bytes read
     unaligned_whole_lines: bool  # whether a run off 128 B that crosses 512 B lines moves them whole
+
+    def launch_overhead(self, blocks: int) -> float:
+        """Return the microseconds that a launch takes beyond its cores' own time."""
+        return self.launch_microseconds + self.launch_microseconds_per_block * blocks
 
     def pessimistic(self) -> Model:
         """Return this model with every unpublished latency doubled."""
@@ -142,7 +146,7 @@ _A2 = Model(
     l2_starts_warm=False,
     l2_bandwidth=5.2e6 / 1850,  # manual: 5.2 TB/s
     gm_bandwidth=1.49e6 / 1850,  # case C3; the manual's peak is 1.8 TB/s
-    short_transfer_bytes=0,
+    opening_bytes=0,
     write_back_cost=1,
     unaligned_whole_lines=True,  # manual: it asks for 512 B alignment; case C9
 )
@@ -181,7 +185,7 @@ _ASCEND950 = Model(
     l2_starts_warm=False,
     l2_bandwidth=5.2e6 / 1650,  # manual: 5.2 TB/s
     gm_bandwidth=1.6e6 / 1650,  # manual: 1.6 TB/s, which case C3 reaches
-    short_transfer_bytes=0,
+    opening_bytes=0,
     write_back_cost=1,
     unaligned_whole_lines=False,  # manual: it asks for 128 B alignment only
 )

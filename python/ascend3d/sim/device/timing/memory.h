@@ -1,6 +1,7 @@
 // Global memory as all cores share it: the L2 cache, its bandwidth and the bandwidth behind it.
 #pragma once
 
+#include <algorithm>
 #include <unordered_map>
 #include <vector>
 
@@ -11,8 +12,17 @@ namespace sim::timing {
 constexpr uint64_t kLineBytes = 512;    // L2 allocates lines, and a request stays within one
 constexpr uint64_t kSectorBytes = 128;  // the least that a request moves
 
-// What one instruction asks of the memory system.
+// A long transfer goes in turns of this size, so that cores share bandwidth rather than queue whole.
+constexpr double kTurnBytes = 2048;
+
+// How far a transfer has got.
+struct Cursor {
+    uint32_t row = 0, byte = 0;
+};
+
+// What one turn asks of the memory system.
 struct Traffic {
+    double rows = 0;  // that it starts
     double l2_bytes = 0;
     double gm_bytes = 0;
     double write_back_bytes = 0;
@@ -26,27 +36,26 @@ public:
     explicit L2Cache(const Model& model)
         : model_(model), capacity_(static_cast<size_t>(later(1, model.l2_bytes / kLineBytes))) {}
 
-    Traffic access(const TransferFields& transfer, bool write, bool bypass) {
+    Traffic take_turn(const TransferFields& transfer, Cursor& cursor, bool write, bool bypass) {
         Traffic traffic;
         fetched_.clear();
-        for (uint64_t row = 0; row < transfer.rows; ++row) {
-            const uint64_t begin = transfer.address + row * transfer.pitch;
-            const uint64_t end = begin + transfer.row_bytes;
+        while (cursor.row < transfer.rows && traffic.l2_bytes < kTurnBytes) {
+            const uint64_t begin = transfer.address + cursor.row * transfer.pitch;
+            const uint64_t end = begin + transfer.row_bytes, at = begin + cursor.byte;
+            const uint64_t line_end = (at / kLineBytes + 1) * kLineBytes;
+            const uint64_t stop = end < line_end ? end : line_end;
             const bool whole_lines = model_.unaligned_whole_lines && begin % kSectorBytes != 0 &&
                                      begin / kLineBytes != (end - 1) / kLineBytes;
-            for (uint64_t at = begin; at < end;) {
-                const uint64_t line_end = (at / kLineBytes + 1) * kLineBytes;
-                const uint64_t stop = end < line_end ? end : line_end;
-                const unsigned first = at % kLineBytes / kSectorBytes;
-                const unsigned last = (stop - 1) % kLineBytes / kSectorBytes;
-                request(at / kLineBytes, (2u << last) - (1u << first), write, bypass, whole_lines, traffic);
-                at = stop;
-            }
+            const unsigned first = at % kLineBytes / kSectorBytes;
+            const unsigned last = (stop - 1) % kLineBytes / kSectorBytes;
+            if (at < stop) request(at / kLineBytes, (2u << last) - (1u << first), write, bypass, whole_lines, traffic);
+            traffic.rows += cursor.byte == 0;
+            cursor = stop == end ? Cursor{cursor.row + 1, 0} : Cursor{cursor.row, uint32_t(stop - begin)};
         }
         return traffic;
     }
 
-    // Tells the lines that the last access fetched when their data is there.
+    // Tells the lines that the last turn fetched when their data is there.
     void deliver(double time) {
         for (uint32_t line : fetched_) lines_[line].arrival = static_cast<float>(time);
     }
@@ -122,43 +131,56 @@ struct Service {
     double done;  // when the data has arrived
 };
 
+// One pipe's port to global memory.
+struct Port {
+    Cursor cursor;
+    double start = 0;       // of the transfer in progress
+    Service service = {};   // of its turns so far
+    double miss_clock = 0;  // a port keeps only so many requests outstanding past L2
+};
+
 class GlobalMemory {
 public:
     explicit GlobalMemory(const Model& model) : model_(model), cache_(model) {}
 
-    // Calls come in order of `start`, across all cores. `miss_clock` is the pipe's own: it can keep
-    // only so many requests outstanding past L2.
-    Service serve(const Instruction& instruction, double start, double& miss_clock) {
+    // Serves one turn, and returns whether it was the transfer's last. Calls come in order of
+    // `now`, across all cores.
+    bool serve(const Instruction& instruction, double now, Port& port) {
         const Op op = instruction.op;
         const bool write = op == Op::UbToGm || op == Op::L0cToGm;
         const double rate = op == Op::L0cToGm ? model_.fixpipe_rate : write ? model_.write_rate : model_.read_rate;
         const TransferFields transfer = merged(instruction.transfer);
-        const Traffic traffic = cache_.access(transfer, write, instruction.flags & kBypassL2);
+        const double opening = port.cursor.row || port.cursor.byte ? 0 : model_.opening_bytes;
+        const Traffic traffic = cache_.take_turn(transfer, port.cursor, write, instruction.flags & kBypassL2);
         // An atomic store also reads what it adds to.
         const double l2_bytes = traffic.l2_bytes * (instruction.flags & kAtomic ? 2 : 1);
 
-        const double gap = instruction.flags & kContinues ? 0 : model_.transfer_gap;
-        const double sent = start + later(gap, transfer.rows * model_.row_start + l2_bytes / rate);
+        const double sent = now + traffic.rows * model_.row_start + l2_bytes / rate;
         const double latency = traffic.misses ? model_.gm_latency : model_.l2_latency;
-        double done = later(sent + latency, traffic.arrival);
-
-        l2_clock_ = later(l2_clock_, start) + l2_bytes / model_.l2_bandwidth;
-        done = later(done, l2_clock_ + model_.l2_latency);
+        l2_clock_ = later(l2_clock_, now) + l2_bytes / model_.l2_bandwidth;
+        double done = later(later(sent + latency, traffic.arrival), l2_clock_ + model_.l2_latency);
         if (traffic.misses) {
-            miss_clock = later(miss_clock, start) + traffic.misses * model_.miss_gap;
-            done = later(done, miss_clock);
+            port.miss_clock = later(port.miss_clock, now) + traffic.misses * model_.miss_gap;
+            done = later(done, port.miss_clock);
         }
         if (traffic.gm_bytes || traffic.write_back_bytes) {
-            const double opening =
-                traffic.gm_bytes < model_.short_transfer_bytes ? traffic.gm_bytes : model_.short_transfer_bytes;
-            const double bytes = traffic.gm_bytes + opening + traffic.write_back_bytes * model_.write_back_cost;
-            gm_clock_ = later(gm_clock_, start) + bytes / model_.gm_bandwidth;
+            const double bytes = traffic.gm_bytes + std::min(traffic.gm_bytes, opening) +
+                                 traffic.write_back_bytes * model_.write_back_cost;
+            gm_clock_ = later(gm_clock_, now) + bytes / model_.gm_bandwidth;
             done = later(done, gm_clock_ + latency);
         }
         cache_.deliver(done);
         gm_bytes += traffic.gm_bytes + traffic.write_back_bytes;
+
         // A busy memory system holds the pipe back: it runs at most one latency ahead of its data.
-        return {later(sent, done - model_.gm_latency), done};
+        port.service = {later(sent, done - model_.gm_latency), later(port.service.done, done)};
+        if (port.cursor.row < transfer.rows) return false;
+        if (!(instruction.flags & kContinues)) {
+            port.service.free = later(port.service.free, port.start + model_.transfer_gap);
+        }
+        port.service.done = later(port.service.done, port.service.free);
+        port.cursor = {};
+        return true;
     }
 
     double gm_bytes = 0;

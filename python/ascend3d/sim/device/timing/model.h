@@ -49,7 +49,7 @@ struct Model {
     CONSTANT(l2_starts_warm);
     CONSTANT(l2_bandwidth);
     CONSTANT(gm_bandwidth);
-    CONSTANT(short_transfer_bytes);
+    CONSTANT(opening_bytes);
     CONSTANT(write_back_cost);
     CONSTANT(unaligned_whole_lines);
 #undef CONSTANT

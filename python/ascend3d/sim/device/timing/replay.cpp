@@ -85,7 +85,7 @@ struct Queue {
     uint64_t issued = 0, left = 0;
     double free = 0;  // when the next instruction may start
     double done = 0;  // when everything started so far has finished
-    double miss_clock = 0;
+    Port port;
     bool awaits_memory = false;
 
     bool empty() const { return issued == left; }
@@ -134,7 +134,7 @@ public:
                 ready_.pop_back();
                 advance(core);
             } else if (!transfers_.empty()) {
-                serve_first_transfer();
+                serve_next_turn();
             } else if (!release_sync()) {
                 return find_deadlock();
             }
@@ -276,6 +276,7 @@ private:
             case Op::UbToGm:
             case Op::L0cToGm:
                 queue.awaits_memory = true;
+                queue.port.start = start;
                 transfers_.emplace(start, number(core), pipe);
                 return false;
             default: {
@@ -312,15 +313,19 @@ private:
         return -1;
     }
 
-    void serve_first_transfer() {
-        const auto [start, at, pipe] = transfers_.top();
+    void serve_next_turn() {
+        const auto [now, at, pipe] = transfers_.top();
         transfers_.pop();
         Core& core = cores_[at];
         Queue& queue = core.pipes[pipe];
         const Instruction& instruction = core.block->record[queue.head().index];
-        Service service = memory_.serve(instruction, start, queue.miss_clock);
+        if (!memory_.serve(instruction, now, queue.port)) {
+            transfers_.emplace(queue.port.service.free, at, pipe);
+            return;
+        }
+        Service service = queue.port.service;
         if (pipe == kScalar) service.free = service.done;
-        occupy(core, instruction, pipe, start, service);
+        occupy(core, instruction, pipe, queue.port.start, service);
         queue.awaits_memory = false;
         leave(core, pipe);
         advance(core);
@@ -384,7 +389,7 @@ private:
         return false;
     }
 
-    using Transfer = std::tuple<double, uint32_t, int>;  // start, core, pipe
+    using Transfer = std::tuple<double, uint32_t, int>;  // time of its next turn, core, pipe
 
     const Model& model_;
     const uint64_t depth_;
