@@ -1,0 +1,33 @@
+// The parts of the tensor-level cube calls that need the runtime.
+#include "cube_api/cube_api.h"
+
+#include "runtime.h"
+
+namespace sim {
+
+// DataCopy from L1 to the bias table, whose lengths and destination gap count 64 B before the 950.
+void copy_l1_to_bias(Address destination, Address source, Type, Type source_type, uint32_t runs, uint32_t length,
+                     uint32_t source_gap, uint32_t gap) {
+    const uint32_t unit = architecture() == 3510 ? 1 : 2;
+    cube::copy_to_bias("DataCopy", destination, source, {source_type, runs, length * unit, source_gap, gap * unit});
+}
+
+namespace cube_api {
+
+void unimplemented(const char* call, const char* feature) {
+    begin(Pipe::S, call);
+    fail(Rule::Unimplemented, "the simulator does not implement %s", feature);
+}
+
+void needs_950(const char* call) {
+    begin(Pipe::S, call);
+    fail(Rule::Unsupported, "only the Ascend 950 has this form");
+}
+
+void wrong_cast(Type destination) {
+    begin(Pipe::FIX, "Fixpipe");
+    fail(Rule::Unsupported, "quantPre does not give the destination's %s", name_of(destination));
+}
+
+}  // namespace cube_api
+}  // namespace sim
