@@ -170,12 +170,27 @@ struct FixpipeShape {
     uint32_t dstStride = 0;
     bool reluEn = false;
     QuantMode_t quantPre = NoQuant;
+    uint64_t deqScalar = 0;
     uint8_t unitFlag = 0;
     bool isChannelSplit = false;
 };
 
 struct FixpipeParamsV220 : FixpipeShape {
     using FixpipeShape::FixpipeShape;
+    FixpipeParamsV220() = default;
+    FixpipeParamsV220(uint16_t n, uint16_t m, uint16_t source_stride, uint32_t stride, bool relu, QuantMode_t mode,
+                      int64_t scale, uint16_t matrices, uint16_t source_matrix, uint16_t matrix_stride,
+                      uint8_t unit_flag, bool split = false)
+        : FixpipeShape(n, m, source_stride, stride, relu),
+          ndNum(matrices),
+          srcNdStride(source_matrix),
+          dstNdStride(matrix_stride) {
+        quantPre = mode;
+        deqScalar = scale;
+        unitFlag = unit_flag;
+        isChannelSplit = split;
+    }
+
     uint16_t ndNum = 1, srcNdStride = 0, dstNdStride = 0;
 };
 
