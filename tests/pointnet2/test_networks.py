@@ -101,7 +101,7 @@ def test_a_whole_network_is_one_ge_graph(dynamic):
 
 def test_fusion_sampling_is_one_ge_graph():
     types = Counter(node.type for node in ge_graph(FusionSampler(), XYZ))
-    assert (types["Ascend3dFurthestPointSample"], types["ArgMaxV2"]) == (1, 2)
+    assert (types["Ascend3dFurthestPointSample"], types["ArgMaxWithValue"]) == (1, 2)
 
 
 class FurthestPointSample(OpRun):

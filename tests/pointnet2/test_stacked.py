@@ -121,3 +121,14 @@ def test_offsets_are_running_sums():
     assert pointnet2.knn(1, xyz, offset=torch.tensor([128, 256, 384, 512])).shape == (512, 1)
     with pytest.raises(ValueError, match="last offset must equal the number of points, 512"):
         pointnet2.knn(1, xyz, offset=torch.tensor([128, 128, 128, 128]))
+
+
+def test_stacks_work_inside_a_compiled_function():
+    def group(xyz, counts):
+        idx = pointnet2.ball_query(0, 2, 4, xyz, xyz, counts, counts)
+        return pointnet2.grouping_operation(xyz, idx, counts, counts)
+
+    compiled = torch.compile(group, backend="eager")
+    for counts in ([5, 9], [3, 4, 20]):
+        arguments = make("lattice", 0, sum(counts)), torch.tensor(counts)
+        assert torch.equal(compiled(*arguments), group(*arguments))

@@ -108,7 +108,7 @@ def build_tree(xyz: np.ndarray) -> BoxTree:
     points = np.empty((leaves, 3, WIDTH), np.float32)
     boxes = np.empty((items - leaves, 6, WIDTH), np.float32)
     index = np.empty((items, WIDTH), np.int32)
-    slot = np.empty(items, np.int32)
+    slot = np.empty(items, np.uint64)
     for leaf in range(leaves):
         store(index, leaf * WIDTH, NO_POINT)
         for axis in range(3):

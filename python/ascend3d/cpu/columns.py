@@ -25,7 +25,7 @@ class GatherColumns(torch.autograd.Function):
         return _run(_gather, features, columns, columns.shape[1])
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         (columns,) = ctx.saved_tensors
         if not gradient.requires_grad and torch._C._has_storage(gradient):
             return _run(_scatter_add, gradient, columns, ctx.size), None

@@ -70,8 +70,7 @@ def _sample(xyz: np.ndarray, tree: BoxTree, picks: np.ndarray) -> None:
             store(reach, leaf * WIDTH, minimum(distances, load(reach, leaf * WIDTH)))
         for i in range(count - 1, 0, -1):
             item = touched[i]
-            lane = np.uint32(slot[item])
-            reach[lane], farthest.flat[lane] = _farthest_under(item, reach, farthest)
+            reach[slot[item]], farthest.flat[slot[item]] = _farthest_under(item, reach, farthest)
         distance, pick = _farthest_under(root, reach, farthest)
         if distance == 0:
             return

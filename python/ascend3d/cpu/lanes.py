@@ -11,11 +11,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 WIDTH = 16
+
+# Callers leave out an intrinsic's first parameter, which Numba's type stubs do not know.
+intrinsic: Any = extending.intrinsic
 
 _INT32 = ir.IntType(32)
 

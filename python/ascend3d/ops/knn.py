@@ -51,7 +51,7 @@ def _search_block(axes: Tensor, centers: Tensor, k: int) -> tuple[Tensor, Tensor
 
     # Choose everything closer than the k-th distance, then the lowest rows at that distance.
     limit = d2.topk(k, largest=False).values[:, :, k - 1 :]
-    keys = torch.where(d2 < limit, rows - points, rows).masked_fill(d2 > limit, points)
+    keys = torch.where(d2 < limit, rows - points, rows).masked_fill(d2 > limit, 2 * points)
     chosen = keys.topk(k, largest=False).indices
 
     # Order them by distance, then each run of equal distances by its place in `chosen`.

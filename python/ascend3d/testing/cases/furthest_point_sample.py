@@ -24,7 +24,7 @@ def _non_finite(rng: np.random.Generator, shapes: Any, _: Any) -> list[np.ndarra
 
 
 def _far_away(rng: np.random.Generator, shapes: Any, _: Any) -> list[np.ndarray]:
-    return [rng.uniform(0, 30, shapes[0]).astype(np.float32) + np.float32([5e5, 4e6, 100])]
+    return [rng.uniform(0, 30, shapes[0]).astype(np.float32) + np.array([5e5, 4e6, 9], np.float32)]
 
 
 def _street(rng: np.random.Generator, shapes: Any, _: Any) -> list[np.ndarray]:
