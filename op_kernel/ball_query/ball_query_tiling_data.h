@@ -1,0 +1,48 @@
+// What BallQuery's tiling and kernel agree on.
+#ifndef ASCEND3D_BALL_QUERY_TILING_DATA_H
+#define ASCEND3D_BALL_QUERY_TILING_DATA_H
+
+#include <cstdint>
+
+struct BallQueryTilingData {
+    int32_t clouds;
+    int32_t points;
+    int32_t centres;  // of each cloud
+    int32_t sampleNum;
+    float innerSquared;  // a hit's squared distance is zero, or from this...
+    float outerSquared;  // ...up to and including this
+    float reach;         // no hit is farther from its centre along any axis
+    // Each cloud's centres are cut into chunks by index, and each chunk into parts by position.
+    // A core takes one part at a time.
+    int32_t chunkCentres;
+    int32_t chunks;
+    int32_t parts;
+    int32_t loadsAllClouds;  // a chunk is loaded in one run with the other clouds' centres, not centre by centre
+};
+
+namespace ascend3d::ball_query {
+
+constexpr int32_t MAX_GROUP = 384;    // centres of one part
+constexpr int32_t SMALL_GROUP = 8;    // centres that the scalar unit sets up sooner than the vector unit
+constexpr int32_t SLAB = 16;          // centres whose distances are computed together
+constexpr int32_t FIRST_TILE = 1024;  // points; short, because dense balls fill within it
+
+// The filtered scan's buffers, in points.
+template <int32_t Architecture>
+struct Capacities {
+    static constexpr bool LARGE = Architecture == 3510;
+    static constexpr int32_t TILE = LARGE ? 4096 : 3072;  // also the most centres of a chunk
+    static constexpr int32_t DISTANCES = LARGE ? 6144 : 4096;
+    static constexpr int32_t CANDIDATES = LARGE ? 2560 : 2048;
+    static constexpr int32_t SLAB_CANDIDATES = 1024;
+    static constexpr int32_t UB_BYTES = (LARGE ? 248 : 192) * 1024;
+    // Choosing the centres borrows the second tile and the three buffers after it. It keeps five
+    // planes there, and beside them first the chunk as loaded and then SORT_BYTES.
+    static constexpr int32_t SHARED_BYTES = 4 * (3 * TILE + 2 * DISTANCES + 4 * CANDIDATES + 4 * SLAB_CANDIDATES);
+};
+constexpr int32_t CHUNK_PLANES = 5;
+constexpr int32_t SORT_BYTES = 8 * 4 * MAX_GROUP;
+
+}  // namespace ascend3d::ball_query
+
+#endif  // ASCEND3D_BALL_QUERY_TILING_DATA_H

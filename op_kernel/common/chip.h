@@ -1,0 +1,122 @@
+// Everything in which the five chips differ, as far as the hand-written kernels care.
+#ifndef ASCEND3D_COMMON_CHIP_H
+#define ASCEND3D_COMMON_CHIP_H
+
+#include "basics.h"
+
+// The A2, A3 and 950 have vector cores of their own, copies of any length, sorting and a hardware SyncAll.
+#define ASCEND3D_VECTOR_CORES (__NPU_ARCH__ >= 2201)
+
+namespace ascend3d {
+
+constexpr int32_t ARCHITECTURE = __NPU_ARCH__;
+
+// Between two vector instructions of which one writes what the other uses. The 950 orders them by itself.
+__aicore__ inline void VectorBarrier() {
+#if __NPU_ARCH__ != 3510
+    AscendC::PipeBarrier<PIPE_V>();
+#endif
+}
+
+// Copies `count` elements to UB. The rest of the last block becomes undefined.
+template <typename T>
+__aicore__ inline void Load(const LocalTensor<T>& to, const GlobalTensor<T>& from, int32_t count) {
+#if ASCEND3D_VECTOR_CORES
+    AscendC::DataCopyPad(to, from, AscendC::DataCopyExtParams(1, count * sizeof(T), 0, 0, 0),
+                         AscendC::DataCopyPadExtParams<T>());
+#else
+    AscendC::DataCopy(to, from, RoundUp(count, BLOCK_BYTES / sizeof(T)));
+#endif
+}
+
+// Copies exactly `count` elements from UB. The 310P and the 910 copy only whole blocks: there the
+// last block overlaps the one before, and is put together in the block after the data. Less than a
+// block goes through the data cache, which is safe only if no other core writes near it.
+__aicore__ inline void Store(GlobalTensor<int32_t> to, const LocalTensor<int32_t>& from, int32_t count) {
+#if ASCEND3D_VECTOR_CORES
+    AscendC::DataCopyPad(to, from, AscendC::DataCopyExtParams(1, count * sizeof(int32_t), 0, 0, 0));
+#else
+    if (count < BLOCK) {
+        for (int32_t i = 0; i < count; ++i) to.SetValue(i, from.GetValue(i));
+#if __NPU_ARCH__ != 1001
+        AscendC::DataCacheCleanAndInvalid<int32_t, AscendC::CacheLine::ENTIRE_DATA_CACHE>(to);
+#endif
+        return;
+    }
+    AscendC::DataCopy(to, from, count / BLOCK * BLOCK);
+    if (count % BLOCK == 0) return;
+    const LocalTensor<int32_t> last = from[RoundUp(count, BLOCK)];
+    for (int32_t i = 0; i < BLOCK; ++i) last.SetValue(i, from.GetValue(count - BLOCK + i));
+    Fence<HardEvent::S_MTE3>();
+    AscendC::PipeBarrier<PIPE_MTE3>();
+    AscendC::DataCopy(to[count - BLOCK], last, BLOCK);
+#endif
+}
+
+// Sets a bit for each of `count` values, a multiple of REPEAT, that compares true with `threshold`.
+// The 910 compares only tensors, so there the threshold goes through the block `spare`.
+__aicore__ inline void CompareWith(const LocalTensor<uint8_t>& bits, const LocalTensor<float>& values, CMPMODE mode,
+                                   float threshold, int32_t count, [[maybe_unused]] const LocalTensor<float>& spare) {
+#if __NPU_ARCH__ == 1001
+    AscendC::Duplicate(spare, threshold, BLOCK);
+    VectorBarrier();
+    AscendC::Compare(bits, values, spare, mode, REPEAT, count / REPEAT, {1, 1, 0, 8, 8, 0});
+#else
+    AscendC::Compares(bits, values, threshold, mode, count);
+#endif
+}
+
+// The position of the lowest set bit of a word that is not zero.
+__aicore__ inline int32_t LowestBit(uint64_t word) {
+#if __NPU_ARCH__ == 1001
+    int32_t position = 0;
+    for (int32_t width = 32; width > 0; width /= 2) {
+        if ((word >> position << (64 - width)) == 0) position += width;
+    }
+    return position;
+#else
+    return AscendC::GetSFFValue<1>(word);
+#endif
+}
+
+#if ASCEND3D_VECTOR_CORES
+
+// Cycles for a repeat, from the vendor's tables.
+constexpr int32_t GATHER_CYCLES = ARCHITECTURE == 3510 ? 2 : 13;
+constexpr int32_t GATHER_MASK_CYCLES = ARCHITECTURE == 3510 ? 5 : 2;
+
+// 0, 1, 2, ... The A2's CreateVecIndex waits once for each repeat, so there the array doubles instead.
+__aicore__ inline void FillWithPositions(const LocalTensor<int32_t>& positions, int32_t count) {
+#if __NPU_ARCH__ == 3510
+    AscendC::CreateVecIndex(positions, 0, count);
+#else
+    for (int32_t i = 0; i < BLOCK; ++i) positions.SetValue(i, i);
+    Fence<HardEvent::S_V>();
+    for (int32_t filled = BLOCK; filled < count; filled *= 2) {
+        AscendC::Adds(positions[filled], positions, filled, Least(filled, count - filled));
+        VectorBarrier();
+    }
+#endif
+}
+
+// The least or greatest of the first `lanes` values of each repeat. CANN 9.1 renamed the instruction.
+template <bool Greatest>
+__aicore__ inline void ReduceRepeats(const LocalTensor<float>& results, const LocalTensor<float>& values, int32_t lanes,
+                                     int32_t repeats, int32_t repeatBlocks, AscendC::ReduceOrder order) {
+#if defined(ASC_DEVKIT_MAJOR) && ASC_DEVKIT_MAJOR * 100 + ASC_DEVKIT_MINOR < 901
+    if constexpr (Greatest) {
+        AscendC::WholeReduceMax(results, values, lanes, repeats, 1, 1, repeatBlocks, order);
+    } else {
+        AscendC::WholeReduceMin(results, values, lanes, repeats, 1, 1, repeatBlocks, order);
+    }
+#else
+    constexpr auto kind = Greatest ? AscendC::ReduceType::MAX : AscendC::ReduceType::MIN;
+    AscendC::ReduceRepeat<kind>(results, values, lanes, repeats, 1, 1, repeatBlocks, order);
+#endif
+}
+
+#endif
+
+}  // namespace ascend3d
+
+#endif  // ASCEND3D_COMMON_CHIP_H

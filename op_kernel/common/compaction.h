@@ -1,0 +1,27 @@
+// Picking elements out of an array, on the chips that have vector cores.
+#ifndef ASCEND3D_COMMON_COMPACTION_H
+#define ASCEND3D_COMMON_COMPACTION_H
+
+#include "chip.h"
+
+namespace ascend3d {
+
+// Keeps, in order, those of `count` elements whose bit is set, and returns how many. `to` may be `from`.
+template <typename T>
+__aicore__ inline int32_t Compact(const LocalTensor<T>& to, const LocalTensor<T>& from,
+                                  const LocalTensor<uint8_t>& bits, int32_t count) {
+    uint64_t kept = 0;
+    AscendC::GatherMask(to, from, As<uint32_t>(bits), true, count, {1, 1, 0, 0}, kept);
+    return static_cast<int32_t>(kept);
+}
+
+// to[i] = from[first + offsets[i] / sizeof(T)]
+template <typename T>
+__aicore__ inline void Pick(const LocalTensor<T>& to, const LocalTensor<T>& from, const LocalTensor<int32_t>& offsets,
+                            int32_t count, int32_t first = 0) {
+    AscendC::Gather(to, from, As<uint32_t>(offsets), first * sizeof(T), count);
+}
+
+}  // namespace ascend3d
+
+#endif  // ASCEND3D_COMMON_COMPACTION_H
