@@ -1,0 +1,1 @@
+"""What the PointPillars and VoxelNet examples share."""
