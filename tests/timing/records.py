@@ -66,7 +66,7 @@ def cores(*programs, kind="vector"):
 
 def replay(*programs, soc="ascend910b", kind="vector", sites=(), **constants):
     """Scalar issue is free here unless asked for, so that expected times are easy to derive."""
-    model = replace(model_for(soc), **{"issue": 0, **constants})
+    model = replace(model_for(soc), **{"issue": 0, "call_ops": 0, **constants})
     return estimate(find_chip(soc), model, cores(*programs, kind=kind), sites)
 
 

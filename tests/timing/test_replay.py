@@ -63,6 +63,15 @@ def test_scalar_work_delays_what_follows_and_hides_behind_what_precedes():
     assert cycles([plain("LoadUb")] * 10) == approx(10 * A2.scalar_access)
 
 
+def test_the_hosts_own_calls_are_refunded_and_no_more():
+    flags = [signal(Pipe.V)] * 3
+    assert cycles([*flags, plain("Scalar", scalar_ops=112)], call_ops=4) == approx(
+        100 * A2.scalar_op
+    )
+    many = [*flags * 100, plain("Scalar", scalar_ops=1000)]
+    assert cycles(many, call_ops=4) > 900 * A2.scalar_op
+
+
 @pytest.mark.parametrize("result", [[plain("ReadVector")], [signal(Pipe.V), wait(Pipe.S, 1)]])
 def test_the_scalar_unit_waits_for_a_vector_result(result):
     assert cycles([ADD, *result, ADD]) == approx(2 * ADD_CYCLES + A2.scalar_wake)

@@ -33,6 +33,7 @@ class Model:
     launch_microseconds_per_block: float
 
     scalar_op: float = _latency()  # one host instruction of the kernel's own code
+    call_ops: float  # host instructions that an API call takes and the chip's instruction does not
     issue: float  # handing one instruction to a pipe, or writing a special register
     scalar_access: float = _latency()  # a scalar load or store that hits UB or the data cache
     queue_depth: int  # instructions that a pipe holds before the scalar unit stalls
@@ -117,6 +118,7 @@ _A2 = Model(
     launch_microseconds=0.4,  # case E1: task time less core time
     launch_microseconds_per_block=0.125,  # cases E4 and C3, likewise
     scalar_op=0.5,  # assumed: 1 cycle each in the tables, and the host needs about twice as many
+    call_ops=0,
     issue=1,  # tables: special-register writes
     scalar_access=8,  # case E0
     queue_depth=32,  # manual, for MTE1 and M; assumed for the other pipes
@@ -156,6 +158,7 @@ _ASCEND950 = Model(
     launch_microseconds=1.2,  # manual: empty kernels of 1 to 1024 blocks
     launch_microseconds_per_block=0.015,  # the same
     scalar_op=0.5,  # assumed: as on A2
+    call_ops=0,
     issue=1,  # tables
     scalar_access=7,  # case E0
     queue_depth=32,  # assumed: as on A2

@@ -21,6 +21,7 @@ struct Model {
 
 #define CONSTANT(name) const double name = get(#name)
     CONSTANT(scalar_op);
+    CONSTANT(call_ops);
     CONSTANT(issue);
     CONSTANT(scalar_access);
     CONSTANT(queue_depth);

@@ -46,6 +46,7 @@ enum Status { kFinished, kUncosted, kDeadlock };
 namespace {
 
 constexpr uint64_t kMaxDepth = 64;
+constexpr double kMostRefund = 64;  // the calls of one long basic block
 
 // Pairs each instruction under the unit flag with the latest one on the other pipe that used the
 // same part of L0C.
@@ -97,6 +98,7 @@ struct Core {
     Queue pipes[kPipes];
     int64_t next = 0;
     double now = 0;  // the scalar unit's clock
+    double refund = 0;
     double last_mmad = 0;
     UnitFlags unit_flags;
     bool running = false, at_sync = false;
@@ -190,9 +192,7 @@ private:
         if (queue.issued - queue.left == depth_) return false;
 
         const bool accesses = op >= Op::LoadUb && op <= Op::StoreGm;
-        const double work = instruction.scalar_ops * model_.scalar_op + (accesses           ? model_.scalar_access
-                                                                         : op == Op::Scalar ? 0
-                                                                                            : model_.issue);
+        const double work = scalar_work(core, instruction, accesses);
         account(core, instruction, kScalar, core.now, core.now + work, Op::Scalar);
         core.now += work;
         const auto index = static_cast<uint32_t>(core.next++);
@@ -215,6 +215,18 @@ private:
         }
         enqueue(core, drains_core ? kScalar : pipe, index);
         return true;
+    }
+
+    // The host spends instructions on calling the simulator that the chip does not. A basic block
+    // reports its length before its calls are made, so each call is refunded from later work.
+    double scalar_work(Core& core, const Instruction& instruction, bool accesses) const {
+        const bool issues = !accesses && instruction.op != Op::Scalar;
+        const double refund = std::min<double>(core.refund, instruction.scalar_ops);
+        core.refund -= refund;
+        if (instruction.op >= Op::Signal) core.refund = std::min(core.refund + model_.call_ops, kMostRefund);
+        return (instruction.scalar_ops - refund) * model_.scalar_op + (accesses ? model_.scalar_access
+                                                                       : issues ? model_.issue
+                                                                                : 0);
     }
 
     void enqueue(Core& core, int pipe, uint32_t index) {
