@@ -71,7 +71,6 @@ def compile_kernel(
         "__NPU_ARCH__": chip.architecture,
         "__CCE_AICORE__": _CCE_AICORE[chip.architecture],
         "TILING_KEY_VAR": f"{tiling_key}UL",
-        "main": "sim_host_main",
         **(defines or {}),
     }
     flags = (

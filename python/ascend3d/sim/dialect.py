@@ -23,11 +23,12 @@ _QUALIFIERS = re.compile(
 )
 _LAUNCH = re.compile(r"<<<[^;{}]*?>>>(?=\s*\()")
 _UB_ARRAY = re.compile(r"__ubuf__\s+([\w:]+)\s+(\w+)\s*((?:\[[^\];]+\])+)\s*;")
+_MAIN = re.compile(r"\b(?:int|int32_t)[ \t]+main(?=\s*\()")
 _LINE_MARKER = re.compile(r"^# .*$", re.MULTILINE)
 
 
 def to_standard_cpp(text: str) -> str:
-    """Drop the qualifiers and the launch brackets, and move ``__ubuf__`` arrays into UB."""
+    """Drop the qualifiers, the launch brackets and `main`, and move ``__ubuf__`` arrays into UB."""
     numbers = itertools.count()
 
     def place_array(match: re.Match[str]) -> str:
@@ -38,6 +39,7 @@ def to_standard_cpp(text: str) -> str:
         return declaration.replace("\n", " ") + _line_breaks(match)
 
     text = _UB_ARRAY.sub(place_array, text)
+    text = _MAIN.sub("template <int = 0> auto host_main", text)  # never instantiated
     text = _LAUNCH.sub(_line_breaks, text)
     return _QUALIFIERS.sub(lambda match: " " * len(match[0]), text)
 

@@ -6,15 +6,13 @@ import platform
 import re
 
 # g++ calls a hook at the head of each basic block, before each load and store, and on division by
-# zero. -O1 keeps apart the calls of different lines, which higher levels merge.
+# zero. (The address sanitiser would skip a store that follows a load from the same place.)
+# -O1 keeps apart the calls of different lines, which higher levels merge.
 FLAGS = [
     "-O1",
     "-fsanitize-coverage=trace-pc",
-    "-fsanitize=kernel-address,integer-divide-by-zero",
+    "-fsanitize=thread,integer-divide-by-zero",
     "-fno-sanitize-recover=integer-divide-by-zero",
-    "--param=asan-instrumentation-with-call-threshold=0",
-    "--param=asan-stack=0",
-    "--param=asan-globals=0",
     "-fno-stack-protector",
     "-fno-threadsafe-statics",
 ]
@@ -24,6 +22,7 @@ _CHARGE = {
     "aarch64": "\tmov\tw0, {}\n\tbl\tsim_charge",
 }
 _LONGEST_BLOCK = 65535  # what one aarch64 move holds
+_HOOK = re.compile("__sanitizer_cov_trace_pc|__tsan_")
 _INSTRUCTION = re.compile(r"\t[a-z]")
 
 
@@ -44,13 +43,12 @@ def charge_blocks(assembly: str, machine: str = platform.machine()) -> str:
             head, in_entry = None, False
         elif not _INSTRUCTION.match(line):
             continue
-        elif in_entry:
-            if "__sanitizer_cov_trace_pc" in line or "__asan_" in line:
-                lines[number] = ""
+        elif "__tsan_func_" in line or (in_entry and _HOOK.search(line)):
+            lines[number] = ""
         elif "__sanitizer_cov_trace_pc" in line:
             close_block()
             head, length = number, 0
         else:
             # An access hook is not the kernel's work, nor is the move that passes it the address.
-            length += -1 if "__asan_" in line else 1
+            length += -1 if "__tsan_" in line else 1
     return "\n".join(lines)

@@ -23,6 +23,7 @@ from ascend3d.sim.build import CompiledKernel
 from ascend3d.sim.errors import KernelError
 from ascend3d.sim.locations import call_stacks
 from ascend3d.sim.runtime import runtime_executable
+from ascend3d.toolchain import CompileError
 
 if TYPE_CHECKING:
     from ascend3d.sim.report import Run
@@ -177,6 +178,8 @@ def _failure(path: Path, kernel: CompiledKernel, chip: Chip) -> Exception:
     rule, offset, core, message = path.read_text("utf-8", "replace").split("\n", 3)
     if rule == "argument":
         return TypeError(f"{kernel.name}: {message}")
+    if rule == "link":
+        return CompileError(f"{kernel.name} uses {message}, which is declared but never defined")
     mentioned = [int(address, 16) for address in _CODE_ADDRESS.findall(message)]
     (place, *callers), *others = call_stacks(kernel.library, (int(offset), *mentioned))
     remaining = iter(others)

@@ -37,6 +37,7 @@ enum class Rule {
     Crash,
     Hang,
     Argument,  // the launch's arguments do not fit the kernel's parameters
+    Link,      // the kernel uses a symbol that nothing defines
 };
 
 [[noreturn, gnu::format(printf, 2, 3)]] void fail(Rule rule, const char* format, ...);

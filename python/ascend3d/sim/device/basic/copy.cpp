@@ -36,7 +36,7 @@ Path begin_copy(const char* name, Address destination, Address source, CopyKind 
         path = {Op::UbToGm, Pipe::MTE3};
     } else if (from == Space::UB && to == Space::UB) {
         path = {Op::UbToUb, Pipe::V};
-    } else if (from == Space::UB && to == Space::L1 && architecture() < 2201) {
+    } else if (from == Space::UB && to == Space::L1 && architecture() != 2201) {
         path = {Op::UbToL1, Pipe::MTE3};
     } else {
         fail(Rule::Unimplemented, "the simulator does not implement this form from %s to %s", name_of(from),
@@ -133,6 +133,10 @@ void copy_elements(Address destination, Address source, uint32_t count, CopyKind
 }
 
 void copy_blocks(Address destination, Address source, Blocks blocks, CopyKind kind) {
+    if (destination.space() == Space::BT) {
+        return copy_l1_to_bias(destination, source, kind.type, kind.type, blocks.count, blocks.length,
+                               blocks.source_gap, blocks.destination_gap);
+    }
     const Path path = begin_copy("DataCopy", destination, source, kind);
     const int fewest = architecture() >= 2201 ? 0 : 1;  // only later chips promise to skip an empty copy
     require_range("blockCount", blocks.count, fewest, 4095);

@@ -90,6 +90,9 @@ void copy_elements(Address destination, Address source, uint32_t count, CopyKind
 void copy_blocks(Address destination, Address source, Blocks blocks, CopyKind kind);
 void copy_padded_in(Address destination, Address source, const Runs& runs, Padding padding, CopyKind kind);
 void copy_padded_out(Address destination, Address source, const Runs& runs, CopyKind kind);
+// Defined with the cube instructions.
+void copy_l1_to_bias(Address destination, Address source, Type destination_type, Type source_type, uint32_t runs,
+                     uint32_t length, uint32_t source_gap, uint32_t gap);
 void set_padding_value(uint64_t bits);
 void set_atomic(Atomic operation, Type type);
 
@@ -154,6 +157,13 @@ void DataCopy(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataC
 template <class T>
 void DataCopy(const LocalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyParams& repeatParams) {
     sim::copy_blocks(dst.address(), src.address(), sim::blocks_of(repeatParams), {sim::copied_type<T>()});
+}
+
+// Only the copy into the bias table converts.
+template <class T, class U, class = std::enable_if_t<!std::is_same_v<T, U>>>
+void DataCopy(const LocalTensor<T>& dst, const LocalTensor<U>& src, const DataCopyParams& repeatParams) {
+    sim::copy_l1_to_bias(dst.address(), src.address(), sim::type_of<T>(), sim::type_of<U>(), repeatParams.blockCount,
+                         repeatParams.blockLen, repeatParams.srcGap, repeatParams.dstGap);
 }
 
 template <class T, PaddingMode mode = PaddingMode::Normal>

@@ -10,7 +10,10 @@ void unlock(Pipe pipe, int id, bool blocking);
 void sync_all(bool vector_only);
 void sync_all_in_software(Address global, Address local, int32_t used_cores);
 void cross_core_set(int mode, Pipe pipe, int id);
-void cross_core_wait(int id);
+void cross_core_wait(int mode, Pipe pipe, int id);
+// Mode 4: between a cube core and one vector core of its block. Only `pipe` waits.
+void intra_arrive(Pipe pipe, int id);
+void intra_wait(Pipe pipe, int id);
 
 }  // namespace sim
 
@@ -109,7 +112,7 @@ void CrossCoreSetFlag(uint16_t flagId) {
 
 template <uint8_t modeId = 0, pipe_t pipe = PIPE_S>
 void CrossCoreWaitFlag(uint16_t flagId) {
-    sim::cross_core_wait(flagId);
+    sim::cross_core_wait(modeId, sim::Pipe(pipe), flagId);
 }
 
 enum class CacheLine : uint64_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };

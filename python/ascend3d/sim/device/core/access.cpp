@@ -116,21 +116,16 @@ void load_tiling(void* destination, const volatile void* source, size_t bytes) {
 
 }  // namespace sim
 
-// The compiler's address sanitiser calls these before each of the kernel's loads and stores.
-#define SIM_ACCESS_HOOKS(bytes, alignment)                             \
-    extern "C" void __asan_load##bytes##_noabort(uintptr_t pointer) {  \
-        sim::access_raw(pointer, bytes, alignment, false);             \
-    }                                                                  \
-    extern "C" void __asan_store##bytes##_noabort(uintptr_t pointer) { \
-        sim::access_raw(pointer, bytes, alignment, true);              \
-    }
+// The compiler's thread sanitiser calls these before each of the kernel's loads and stores.
+#define SIM_ACCESS_HOOKS(bytes, alignment)                                                                       \
+    extern "C" void __tsan_read##bytes(uintptr_t pointer) { sim::access_raw(pointer, bytes, alignment, false); } \
+    extern "C" void __tsan_write##bytes(uintptr_t pointer) { sim::access_raw(pointer, bytes, alignment, true); }
 SIM_ACCESS_HOOKS(1, 1)
 SIM_ACCESS_HOOKS(2, 2)
 SIM_ACCESS_HOOKS(4, 4)
 SIM_ACCESS_HOOKS(8, 8)
 SIM_ACCESS_HOOKS(16, 1)
-extern "C" void __asan_loadN_noabort(uintptr_t pointer, size_t bytes) { sim::access_raw(pointer, bytes, 1, false); }
-extern "C" void __asan_storeN_noabort(uintptr_t pointer, size_t bytes) { sim::access_raw(pointer, bytes, 1, true); }
-extern "C" void __asan_handle_no_return() {}
-extern "C" void __asan_before_dynamic_init(const char*) {}
-extern "C" void __asan_after_dynamic_init() {}
+extern "C" void __tsan_read_range(uintptr_t pointer, size_t bytes) { sim::access_raw(pointer, bytes, 1, false); }
+extern "C" void __tsan_write_range(uintptr_t pointer, size_t bytes) { sim::access_raw(pointer, bytes, 1, true); }
+extern "C" void __tsan_vptr_update() {}
+extern "C" void __tsan_init() {}

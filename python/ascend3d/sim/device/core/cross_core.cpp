@@ -50,10 +50,18 @@ uint32_t combine(const std::vector<Arrival>& arrivals) {
     return uint32_t(snapshots.size() - 1);
 }
 
-// Holds back the scalar unit, and with it every later instruction.
-void learn(uint32_t snapshot) {
-    Clock& clock = core->clocks[kScalarLane];
-    clock.remote = merge_remote(clock.remote, snapshot);
+const Progress* find_progress(uint32_t snapshot, uint32_t number) {
+    const Snapshot& all = snapshots[snapshot];
+    const auto place =
+        std::partition_point(all.begin(), all.end(), [&](const Progress& each) { return each.core < number; });
+    return place != all.end() && place->core == number ? &*place : nullptr;
+}
+
+// Another core may also vouch for work of this one, which it has waited for.
+void learn(Pipe pipe, uint32_t snapshot) {
+    Clock known{{}, snapshot};
+    if (const Progress* own = find_progress(snapshot, core->number)) std::copy_n(own->done, kLanes, known.done);
+    join(core->clocks[lane_of(pipe)], known);
 }
 
 void require_all_resident() {
@@ -86,7 +94,7 @@ struct Delivery {
     std::vector<Arrival> senders;
 };
 
-// Keyed by core and flag id, and for `sent` by mode too.
+// Keyed by core, flag id and mode. Modes 0 to 2 deliver to the same counters.
 std::map<uint64_t, std::vector<Token>> sent;
 std::map<uint64_t, std::vector<Delivery>> delivered;
 uint64_t key_of(uint32_t number, int id, int mode = 0) { return uint64_t(number) << 16 | id << 8 | mode; }
@@ -98,6 +106,36 @@ std::vector<uint32_t> cores_in(uint32_t first, uint32_t end, bool cube) {
         if (launch.is_cube(number) == cube) found.push_back(number);
     }
     return found;
+}
+
+void require_pipe(Pipe pipe) {
+    if (pipe == Pipe::All || !core->has(pipe)) fail(Rule::Unsupported, "this core has no %s pipe", name_of(pipe));
+}
+
+void deliver(uint64_t key, const Delivery& delivery) {
+    std::vector<Delivery>& deliveries = delivered[key];
+    if (deliveries.size() == kMostRaised) {
+        fail(Rule::Synchronisation, "the flag counts only to %zu, and nothing makes this core wait for it to fall",
+             kMostRaised);
+    }
+    deliveries.push_back(delivery);
+    wake(uint32_t(key >> 16));
+}
+
+void await_delivery(Pipe pipe, uint64_t key) {
+    require_pipe(pipe);
+    std::vector<Delivery>& deliveries = delivered[key];
+    while (deliveries.empty()) suspend();
+    learn(pipe, deliveries.front().snapshot);
+    for (const Arrival& sender : deliveries.front().senders) emit(record::wait(pipe, sender.token.record, sender.core));
+    deliveries.erase(deliveries.begin());
+}
+
+void begin_intra(const char* name, int id) {
+    enter(name);
+    require_architecture({3510}, "flags between a cube core and one vector core");
+    if (launch.cores_per_block() == 1) fail(Rule::Unsupported, "these flags need a mixed kernel");
+    require_range("the flag id", id, 0, (core->has_cube ? launch.vector_per_block : 1) * kCrossCoreIds - 1);
 }
 
 }  // namespace
@@ -116,12 +154,9 @@ uint32_t merge_remote(uint32_t first, uint32_t second) {
     return merged;
 }
 
-bool remote_is_done(Tick earlier) {
-    const Issue issue = launch.issues[earlier];
-    const Snapshot& snapshot = snapshots[core->clocks[current_issue().lane].remote];
-    const auto place = std::partition_point(snapshot.begin(), snapshot.end(),
-                                            [&](const Progress& each) { return each.core < issue.core; });
-    return place != snapshot.end() && place->core == issue.core && earlier <= place->done[issue.lane];
+Tick remote_progress(uint32_t other_core, int lane) {
+    const Progress* progress = find_progress(core->clocks[current_issue().lane].remote, other_core);
+    return progress ? progress->done[lane] : 0;
 }
 
 void sync_all(bool vector_only) {
@@ -154,12 +189,12 @@ void sync_all_in_software(Address global, Address local, int32_t used_cores) {
 }
 
 void cross_core_set(int mode, Pipe pipe, int id) {
+    if (mode == 4) return intra_arrive(pipe, id);
     enter("CrossCoreSetFlag");
     require_architecture({2201, 3510});
-    if (mode == 4 && architecture() == 3510) fail(Rule::Unimplemented, "the simulator does not implement mode 4");
     require_range("modeId", mode, 0, 2);
-    if (pipe == Pipe::S || pipe == Pipe::All || !core->has(pipe))
-        fail(Rule::Unsupported, "this core cannot signal from the %s pipe", name_of(pipe));
+    require_pipe(pipe);
+    if (pipe == Pipe::S) fail(Rule::Unsupported, "this mode cannot signal from the scalar pipe");
     if (mode == 0) require_all_resident();
     id %= kCrossCoreIds;
     spend(kStepsPerRendezvous);
@@ -179,26 +214,31 @@ void cross_core_set(int mode, Pipe pipe, int id) {
     }
     delivery.snapshot = combine(delivery.senders);
     for (const uint32_t receiver : mode == 2 ? cores_in(first, end, !core->has_cube) : senders) {
-        delivered[key_of(receiver, id)].push_back(delivery);
-        wake(receiver);
+        deliver(key_of(receiver, id), delivery);
     }
 }
 
-void cross_core_wait(int id) {
+void cross_core_wait(int mode, Pipe pipe, int id) {
+    if (mode == 4) return intra_wait(pipe, id);
     enter("CrossCoreWaitFlag");
     require_architecture({2201, 3510});
-    std::vector<Delivery>& deliveries = delivered[key_of(core->number, id % kCrossCoreIds)];
-    while (deliveries.empty()) suspend();
-    if (deliveries.size() > kMostRaised) {
-        fail(Rule::Synchronisation, "flag %d can be raised %zu times before this wait, and counts only to %zu", id,
-             deliveries.size(), kMostRaised);
-    }
-    learn(deliveries.front().snapshot);
-    for (const Arrival& sender : deliveries.front().senders) {
-        if (sender.core == core->number) join(core->clocks[kScalarLane], sender.token.clock);
-        emit(record::wait(Pipe::S, sender.token.record, sender.core));
-    }
-    deliveries.erase(deliveries.begin());
+    // Before the 950 it always holds back the scalar unit, and with it every later instruction.
+    await_delivery(architecture() == 3510 ? pipe : Pipe::S, key_of(core->number, id % kCrossCoreIds));
+}
+
+void intra_arrive(Pipe pipe, int id) {
+    begin_intra("CrossCoreSetFlag", id);
+    require_pipe(pipe);
+    const uint32_t cube = uint32_t(core->block) * launch.cores_per_block();
+    const uint32_t receiver = core->has_cube ? cube + 1 + id / kCrossCoreIds : cube;
+    const int flag = core->has_cube ? id % kCrossCoreIds : id + int(core->sub_block) * kCrossCoreIds;
+    const std::vector<Arrival> senders{{core->number, signal(pipe)}};
+    deliver(key_of(receiver, flag, 4), {combine(senders), senders});
+}
+
+void intra_wait(Pipe pipe, int id) {
+    begin_intra("CrossCoreWaitFlag", id);
+    await_delivery(pipe, key_of(core->number, id, 4));
 }
 
 void require_cross_core_flags_lowered() {

@@ -104,6 +104,12 @@ void order_after(Pipe pipe) {
 
 void require_ordered(Tick earlier, bool earlier_writes, bool writes, const char* where, uint64_t offset) {
     const Issue before = launch.issues[earlier], current = current_issue();
+    if (before.core != current.core) {
+        if (remote_is_done(earlier)) return;
+        fail(Rule::Race, "%s byte %" PRIu64 " of %s, which %s %s with %s; nothing orders the two cores",
+             writes ? "writes" : "reads", offset, where, describe_core(before.core).value,
+             earlier_writes ? "writes" : "reads", describe(earlier).value);
+    }
     if (earlier == now() || earlier <= core->clocks[current.lane].done[before.lane]) return;
     if (!needs_ordering(before.lane, current.lane) || insert_automatically(before, current)) return;
     const char* source = name_of(pipe_of(before.lane));

@@ -101,10 +101,13 @@ void require_visible(const Tensor& tensor, uint64_t offset, Tick earlier, bool e
              "whole, by DataCacheCleanAndInvalid or when the kernel ends",
              verb, place, offset, tensor.name, describe(earlier).value, describe_core(before.core).value);
     }
-    if (same_core) return require_ordered(earlier, earlier_writes, writes, tensor.name, offset);
-    if (remote_is_done(earlier)) return;
-    fail(Rule::Race, "%s %s %" PRIu64 " of %s, which %s %s with %s; nothing orders the two cores", verb, place, offset,
-         tensor.name, describe_core(before.core).value, earlier_writes ? "writes" : "reads", describe(earlier).value);
+    if (shares_line && !same_core && !remote_is_done(earlier)) {
+        fail(Rule::Race,
+             "%s %s %" PRIu64
+             " of %s, into which %s stores with %s; a scalar store is written back with its whole line",
+             verb, place, offset, tensor.name, describe_core(before.core).value, describe(earlier).value);
+    }
+    require_ordered(earlier, earlier_writes, writes, tensor.name, offset);
 }
 
 void require_sharers_visible(const Tensor& tensor, uint64_t offset, uint32_t list, bool writes) {

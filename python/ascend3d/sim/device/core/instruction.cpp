@@ -50,9 +50,19 @@ uint32_t site_at(uintptr_t offset, const char* name) {
 }
 
 [[noreturn]] void report(Rule rule, uintptr_t offset, const char* name, const char* format, va_list values) {
-    static const char* const kRules[] = {"bounds",           "alignment",       "capacity", "uninitialised",
-                                         "unwritten output", "synchronisation", "race",     "unsupported",
-                                         "unimplemented",    "crash",           "hang",     "argument"};
+    static const char* const kRules[] = {"bounds",
+                                         "alignment",
+                                         "capacity",
+                                         "uninitialised",
+                                         "unwritten output",
+                                         "synchronisation",
+                                         "race",
+                                         "unsupported",
+                                         "unimplemented",
+                                         "crash",
+                                         "hang",
+                                         "argument",
+                                         "link"};
     FILE* file = open_in_folder("w", "failure");
     std::fprintf(file, "%s\n%" PRIuPTR "\n%s\n", kRules[int(rule)], offset,
                  core ? describe_core(core->number).value : "");

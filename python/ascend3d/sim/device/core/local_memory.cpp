@@ -15,6 +15,9 @@ constexpr uint64_t kBlockBytes = 32;
 constexpr size_t kWindowBytes = 8 << 20;
 constexpr size_t kMarginBytes = 2 << 20;
 
+// On the 950 the two vector cores of a block also write to its L1, and each has a history there.
+constexpr int kHistories = kLanes + 2;
+
 struct History {
     Tick latest;
     Tick* blocks;
@@ -23,7 +26,7 @@ struct History {
 struct Buffer {
     bool in_use;
     Bytes bytes;
-    History history[2][kLanes];  // reads, then writes
+    History history[2][kHistories];  // reads, then writes
 };
 
 // An instruction's accesses enter the history when the next begins, so that its own read does
@@ -40,6 +43,7 @@ std::vector<Pending> pending;
 
 struct Buffers {
     uint8_t* windows;
+    Tick acquired;
     Buffer buffers[kSpaces];
 };
 
@@ -47,8 +51,12 @@ namespace {
 
 std::vector<Buffers*> idle_buffers;
 
+bool is_guest(Space space) {
+    return space == Space::L1 && !core->has_cube && launch.architecture == 3510 && launch.cube_per_block;
+}
+
 Buffer& buffer_of(Space space) {
-    Buffer& buffer = core->buffers->buffers[int(space)];
+    Buffer& buffer = (is_guest(space) ? core->block_buffers : core->buffers)->buffers[int(space)];
     if (!buffer.in_use) mark_poisoned(buffer.bytes, capacity(space));
     buffer.in_use = true;
     return buffer;
@@ -61,15 +69,47 @@ void for_each_block_range(uint64_t offset, const Extent& extent, Visit visit) {
     });
 }
 
-void check_history(const History& history, bool earlier_writes, Address address, const Extent& extent, bool writes,
-                   Tick done) {
-    for_each_block_range(address.offset(), extent, [&](uint64_t first, uint64_t end) {
-        Tick latest = 0;
-        for (uint64_t block = first; block < end; ++block) latest = std::max(latest, history.blocks[block]);
-        if (latest <= done) return;
-        const uint64_t block = std::find(history.blocks + first, history.blocks + end, latest) - history.blocks;
-        require_ordered(latest, earlier_writes, writes, name_of(address.space()), block * kBlockBytes);
-    });
+struct Conflict {
+    Tick tick = 0;
+    uint64_t block = 0;
+    bool wrote = false;
+};
+
+// The tick up to which the accesses in one of a buffer's histories are done.
+Tick done_in(int history, Space space) {
+    const int lane = current_issue().lane;
+    const bool from_guest = history >= kLanes;
+    const int their_lane = from_guest ? lane_of(Pipe::MTE3) : history;
+    if (from_guest || is_guest(space)) {
+        const uint32_t owner =
+            uint32_t(core->block) * launch.cores_per_block() + (from_guest ? history - kLanes + 1 : 0);
+        if (owner != core->number) return std::max(core->block_buffers->acquired, remote_progress(owner, their_lane));
+    }
+    return needs_ordering(their_lane, lane) ? core->clocks[lane].done[their_lane] : now();
+}
+
+// The latest conflicting access that is not done. Waiting for it most likely covers the others.
+Conflict find_conflict(const Buffer& buffer, Address address, const Extent& extent, bool writes) {
+    const Clock& clock = core->clocks[current_issue().lane];
+    const bool guest = is_guest(address.space());
+    Conflict found;
+    for (int index = 0; index < kHistories; ++index) {
+        for (int wrote = writes ? 0 : 1; wrote < 2; ++wrote) {
+            const History& history = buffer.history[wrote][index];
+            if (history.latest <= (index < kLanes && !guest ? clock.done[index] : 0)) continue;
+            const Tick done = done_in(index, address.space());
+            if (history.latest <= std::max(done, found.tick)) continue;
+            for_each_block_range(address.offset(), extent, [&](uint64_t first, uint64_t end) {
+                Tick latest = 0;
+                for (uint64_t block = first; block < end; ++block) latest = std::max(latest, history.blocks[block]);
+                if (latest <= std::max(done, found.tick)) return;
+                found = {latest,
+                         uint64_t(std::find(history.blocks + first, history.blocks + end, latest) - history.blocks),
+                         bool(wrote)};
+            });
+        }
+    }
+    return found;
 }
 
 uint32_t buffer_alignment(Space space) {
@@ -84,7 +124,8 @@ const char* name_of(Space space) {
 }
 
 uint32_t capacity(Space space) {
-    return (space == Space::UB ? core->has_vector : core->has_cube) ? launch.capacities[int(space)] : 0;
+    return (space == Space::UB ? core->has_vector : core->has_cube || is_guest(space)) ? launch.capacities[int(space)]
+                                                                                       : 0;
 }
 
 // Ticks only grow, so the history left by an earlier core reads as long done.
@@ -92,9 +133,10 @@ Buffers* acquire_buffers() {
     if (!idle_buffers.empty()) {
         Buffers* reused = idle_buffers.back();
         idle_buffers.pop_back();
+        reused->acquired = now();
         return reused;
     }
-    auto* made = new Buffers{map_zeroes(kSpaces * kWindowBytes), {}};
+    auto* made = new Buffers{map_zeroes(kSpaces * kWindowBytes), now(), {}};
     for (int space = 1; space < kSpaces; ++space) {
         const size_t bytes = launch.capacities[space], blocks = bytes / kBlockBytes;
         Buffer& buffer = made->buffers[space];
@@ -164,17 +206,12 @@ Bytes access_local(Address address, const Extent& extent, uint32_t alignment, bo
              alignment);
     }
 
-    const int lane = current_issue().lane;
-    for (int other = 0; other < kLanes; ++other) {
-        for (const bool earlier_writes : {true, false}) {
-            const History& history = buffer.history[earlier_writes][other];
-            const Tick done = core->clocks[lane].done[other];
-            if ((writes || earlier_writes) && history.latest > done && needs_ordering(other, lane)) {
-                check_history(history, earlier_writes, address, extent, writes, done);
-            }
-        }
+    // Each round fails, or inserts an automatic synchronisation.
+    for (Conflict conflict; (conflict = find_conflict(buffer, address, extent, writes)).tick;) {
+        require_ordered(conflict.tick, conflict.wrote, writes, name_of(space), conflict.block * kBlockBytes);
     }
-    pending.push_back({&buffer.history[writes][lane], now(), offset, extent});
+    const int history = is_guest(space) ? kLanes + int(core->sub_block) : current_issue().lane;
+    pending.push_back({&buffer.history[writes][history], now(), offset, extent});
     spend(extent.bytes * extent.rows * extent.planes / kBlockBytes);
     return buffer.bytes + offset;
 }

@@ -2,6 +2,7 @@
 //
 //   runtime KERNEL FOLDER ARCHITECTURE UB L1 L0A L0B L0C BT BLOCKS RESIDENT_BLOCKS CUBE VECTOR
 //           AUTO_SYNC STEP_LIMIT [KIND VALUE ELEMENT_BYTES NAME]...
+#include <cxxabi.h>
 #include <dlfcn.h>
 #include <link.h>
 #include <signal.h>
@@ -56,7 +57,13 @@ int measure_kernel(dl_phdr_info* library, size_t, void* path) {
 
 void load_kernel(char* path) {
     void* library = dlopen(path, RTLD_NOW);
-    if (!library) fail_at(Rule::Unimplemented, 0, "%s", dlerror());
+    if (!library) {
+        const char *reason = dlerror(), *missing = std::strstr(reason, "undefined symbol: ");
+        if (!missing) abandon(reason);
+        missing = std::strrchr(missing, ' ') + 1;
+        const char* readable = abi::__cxa_demangle(missing, nullptr, nullptr, nullptr);
+        fail_at(Rule::Link, 0, "%s", readable && missing[0] == '_' ? readable : missing);
+    }
     dl_iterate_phdr(measure_kernel, path);
     kernel_entry = reinterpret_cast<decltype(kernel_entry)>(dlsym(library, "sim_entry"));
 }

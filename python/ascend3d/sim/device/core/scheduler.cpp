@@ -54,6 +54,7 @@ Coroutine* start(uint32_t number) {
     started.sub_block = started.has_cube ? 0 : number % launch.cores_per_block() - launch.cube_per_block;
     for (Clock& clock : started.clocks) std::fill_n(clock.done, kLanes, now());
     started.buffers = acquire_buffers();
+    started.block_buffers = number % launch.cores_per_block() ? resident.back()->core.block_buffers : started.buffers;
     started.stack = acquire_stack();
     getcontext(&made->context);
     made->context.uc_stack.ss_sp = started.stack;
@@ -63,12 +64,22 @@ Coroutine* start(uint32_t number) {
     return made;
 }
 
-void retire(Coroutine* finished) {
-    for (const Core::Slot& slot : finished->core.slots) slot.destroy(slot.state);
-    release_buffers(finished->core.buffers);
-    idle_stacks.push_back(finished->core.stack);
-    resident.erase(std::find(resident.begin(), resident.end(), finished));
-    delete finished;
+bool is_unfinished(const Coroutine* each) { return !each->finished; }
+
+// A block's cores go together, because its vector cores reach into its cube core's L1.
+void retire_if_ended(int64_t block) {
+    const auto first =
+        std::find_if(resident.begin(), resident.end(), [&](Coroutine* each) { return each->core.block == block; });
+    if (resident.end() - first < launch.cores_per_block()) return;
+    const auto end = first + launch.cores_per_block();
+    if (std::any_of(first, end, is_unfinished)) return;
+    std::for_each(first, end, [](Coroutine* ended) {
+        for (const Core::Slot& slot : ended->core.slots) slot.destroy(slot.state);
+        release_buffers(ended->core.buffers);
+        idle_stacks.push_back(ended->core.stack);
+        delete ended;
+    });
+    resident.erase(first, end);
 }
 
 }  // namespace
@@ -96,15 +107,16 @@ void run_cores(void (*kernel)()) {
     kernel_entry = kernel;
     block_num = launch.blocks;
     for (uint32_t started = 0; started < launch.core_count() || !resident.empty();) {
-        const auto ready =
-            std::find_if(resident.begin(), resident.end(), [](Coroutine* each) { return !each->waiting; });
+        const auto ready = std::find_if(resident.begin(), resident.end(),
+                                        [](Coroutine* each) { return !each->waiting && !each->finished; });
         if (ready != resident.end()) {
             running = *ready;
         } else if (started < launch.core_count() &&
                    resident.size() < launch.resident_blocks * launch.cores_per_block()) {
-            running = resident.emplace_back(start(started++));
+            running = start(started++);
+            resident.push_back(running);
         } else {
-            core = &resident.front()->core;
+            core = &(*std::find_if(resident.begin(), resident.end(), is_unfinished))->core;
             const Site& site = launch.sites[core->site];
             fail_at(Rule::Hang, site.offset, "%s: waits for ever, because the other cores have ended or wait elsewhere",
                     site.name);
@@ -112,7 +124,7 @@ void run_cores(void (*kernel)()) {
         core = &running->core;
         block_idx = core->block;
         swapcontext(&scheduler_context, &running->context);
-        if (running->finished) retire(running);
+        if (running->finished) retire_if_ended(core->block);
         core = nullptr;
     }
     require_cross_core_flags_lowered();

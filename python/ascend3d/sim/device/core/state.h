@@ -69,6 +69,7 @@ struct Core {
 
     Clock clocks[kLanes];
     Buffers* buffers;
+    Buffers* block_buffers;  // of the block's first core, which is its cube core if it has one
     uint8_t* stack;
 
     struct Slot {
@@ -135,12 +136,16 @@ Token signal(Pipe pipe);
 void wait(Pipe pipe, const Token& token);
 bool needs_ordering(int earlier_lane, int lane);
 void drain();  // PipeBarrier<PIPE_ALL> without its record
-// Fails unless the instruction at `earlier`, on this core, ends before the current one starts.
+// Fails unless the instruction at `earlier`, on any core, ends before the current one starts.
 void require_ordered(Tick earlier, bool earlier_writes, bool writes, const char* where, uint64_t offset);
 void require_flags_lowered();
 
 // cross_core.cpp
-bool remote_is_done(Tick earlier);
+// Up to which tick another core's instructions on a pipe are done before the current one starts.
+Tick remote_progress(uint32_t other_core, int lane);
+inline bool remote_is_done(Tick earlier) {
+    return earlier <= remote_progress(launch.issues[earlier].core, launch.issues[earlier].lane);
+}
 void require_cross_core_flags_lowered();
 
 // local_memory.cpp
