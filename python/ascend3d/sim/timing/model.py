@@ -147,9 +147,9 @@ _A2 = Model(
     l2_bytes=CHIPS["ascend910b"].l2_bytes,
     l2_starts_warm=False,
     l2_bandwidth=5.2e6 / 1850,  # manual: 5.2 TB/s
-    gm_bandwidth=745,  # fitted: cases C3, C6 and C9; 1.38 TB/s of the manual's peak of 1.8
-    opening_bytes=1940,  # fitted: case E2; the manual says that short transfers are slower
-    write_back_cost=1.02,  # fitted: case E4
+    gm_bandwidth=1.49e6 / 1850,  # case C3: 1.49 TB/s of the manual's peak of 1.8
+    opening_bytes=2048,  # fitted: case E2, up to the most that the replay charges
+    write_back_cost=1.45,  # fitted: case E4
     unaligned_whole_lines=True,  # manual: it asks for 512 B alignment; case C9
 )
 
