@@ -19,6 +19,7 @@ WRONG_VALUES = {
     "num_points or new_offset": lambda: p.furthest_point_sample(ROWS, 1, new_offset=[2]),
     "points_dist must be (B, N, N)": lambda: p.furthest_point_sample_with_dist(XYZ, 2),
     "points_dist must hold": lambda: p.furthest_point_sample_with_dist(XYZ[:, :0, :0], 2),
+    "center_xyz must be (B, N, 3)": lambda: torch.ops.ascend3d.knn(XYZ, XYZ[:, :, :2], 1),
     "k must be from 1": lambda: p.knn(0, XYZ),
     "k = 2000000000 is too large for memory": lambda: p.knn(2_000_000_000, XYZ),
     "center_xyz must have the batch size of xyz, 2, got 1": lambda: p.knn(1, XYZ, XYZ[:1]),

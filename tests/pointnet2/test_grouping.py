@@ -164,5 +164,13 @@ def test_a_dense_minus_one_never_reads_the_last_point():
     arguments = torch.zeros(1, 2, 4), torch.tensor([[-1]])
     with pytest.raises(ValueError, match="from 0 to 3"):
         pointnet2.gather_points(*arguments)
-    with pytest.raises(RuntimeError, match="out of bounds"):
+    with pytest.raises(ValueError, match="from 0 to 3"):
         torch.compile(pointnet2.gather_points, backend="aot_eager", fullgraph=True)(*arguments)
+
+
+def test_a_compiled_graph_never_reads_another_cloud():
+    group = torch.compile(pointnet2.grouping_operation, backend="aot_eager", fullgraph=True)
+    features, counts = torch.arange(4.0)[:, None], (torch.tensor([2, 2]), torch.tensor([1, 1]))
+    assert group(features, torch.tensor([[1], [1]]), *counts).flatten().tolist() == [1, 3]
+    with pytest.raises(ValueError, match="indices must be from"):
+        group(features, torch.tensor([[2], [1]]), *counts)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
 from ascend3d.cpu.box_tree import (
@@ -16,7 +15,17 @@ from ascend3d.cpu.box_tree import (
     leaf_points,
     point_distances,
 )
-from ascend3d.cpu.lanes import WIDTH, largest, load, minimum, smallest, store, to_bits, where
+from ascend3d.cpu.lanes import (
+    WIDTH,
+    first_lane,
+    largest,
+    load,
+    minimum,
+    smallest,
+    store,
+    to_bits,
+    where,
+)
 from ascend3d.cpu.parallel import kernel, parallel_for
 
 _POINTS_PER_THREAD = 2048
@@ -60,7 +69,7 @@ def _sample(xyz: np.ndarray, tree: BoxTree, picks: np.ndarray) -> None:
             bounds = box_distances(child_boxes(boxes, item - leaves), (point, point))
             closer = to_bits(bounds < load(reach, item * WIDTH))
             while closer:
-                touched[count] = first_child[item - leaves] + trailing_zeros(closer)
+                touched[count] = first_child[item - leaves] + first_lane(closer)
                 count += 1
                 closer &= closer - 1
             done += 1

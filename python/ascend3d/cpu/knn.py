@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
 from ascend3d.cpu.box_tree import (
@@ -27,6 +26,7 @@ from ascend3d.cpu.box_tree import (
 from ascend3d.cpu.lane_sorting import insert_row, merge_rows, power_of_two_from
 from ascend3d.cpu.lanes import (
     WIDTH,
+    first_lane,
     join,
     lane_numbers,
     largest,
@@ -163,7 +163,7 @@ def _walk(
         in_reach = ordinal(box_distances((own, own), bounds)) <= reach
         members = to_bits(in_reach & (load(index, child * WIDTH) != NO_POINT))
         while members:
-            at = np.uint64(trailing_zeros(members))
+            at = np.uint64(first_lane(members))
             members &= members - 1
             point = points[child, 0, at], points[child, 1, at], points[child, 2, at]
             candidate = join(ordinal(point_distances(centers, point)), index[child, at])

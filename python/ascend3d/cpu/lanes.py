@@ -13,6 +13,7 @@ from typing import Any
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import models, overload, register_model
 
 WIDTH = 16
@@ -173,6 +174,7 @@ def _define(function: Any, emit: Callable[[Any, Any, Any], Any], dtype: Any = No
     overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Lanes) else None)
 
 
+first_lane: Any = trailing_zeros  # of a mask from `to_bits`, which must not be empty
 smallest = _reduction("min", "<")
 largest = _reduction("max", ">")
 minimum = _lanewise(lambda builder, a, b: builder.select(_compare(builder, "<", a, b), a, b))

@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from ascend3d.ops.point_arguments import as_size, require_floating, require_layout
+from ascend3d.op_host.attributes import as_int
+from ascend3d.ops.point_arguments import as_size, require_floating
 from ascend3d.ops.search import register_search
 
 
@@ -22,33 +23,37 @@ def furthest_point_sample_with_dist(points_dist: Tensor, num_points: int) -> Ten
         (B, num_points) int32 indices into N, in the order picked.
     """
     require_floating("points_dist", points_dist)
-    require_layout("points_dist", points_dist, "B", "N", "N")
-    if points_dist.shape[1] != points_dist.shape[2]:
-        raise ValueError(f"points_dist must be (B, N, N), got {tuple(points_dist.shape)}")
-    return _sample("points_dist", points_dist, num_points, is_features=False)
+    return _sample(points_dist, num_points, is_features=False)
 
 
 def furthest_feature_sample(features: Tensor, num_points: int) -> Tensor:
     """Sample by the squared distances between (B, C, N) features, with no N x N matrix."""
-    return _sample("features", features, num_points, is_features=True)
+    return _sample(features, num_points, is_features=True)
 
 
-def _sample(name: str, table: Tensor, num_points: int, is_features: bool) -> Tensor:
-    num_points = as_size("num_points", num_points, minimum=0)
+def _sample(table: Tensor, num_points: int, is_features: bool) -> Tensor:
+    dtype = torch.float64 if table.dtype == torch.float64 else torch.float32
+    return _call(table.detach().to(dtype), as_int("num_points", num_points), is_features)
+
+
+def _check(table: Tensor, num_points: int, is_features: bool) -> None:
+    name, rows = ("features", "C") if is_features else ("points_dist", "N")
+    if table.dim() != 3 or not (is_features or table.shape[1] == table.shape[2]):
+        raise ValueError(f"{name} must be (B, {rows}, N), got {tuple(table.shape)}")
+    if table.dtype not in (torch.float32, torch.float64):
+        raise TypeError(f"{name} must be float32 or float64, got {table.dtype}")
     clouds, _, points = table.shape
-    if clouds == 0 or num_points == 0:
-        return table.new_zeros((clouds, num_points), dtype=torch.int32)
-    if points == 0:
+    if as_size("num_points", num_points, minimum=0) > 0 and clouds > 0 and points == 0:
         raise ValueError(
             f"{name} must hold at least 1 point to sample {num_points} from, got N = 0"
         )
-    dtype = torch.float64 if table.dtype == torch.float64 else torch.float32
-    return _call(table.detach().to(dtype), num_points, is_features)
 
 
 def sample_by_steps(table: Tensor, num_points: int, is_features: bool) -> Tensor:
     """The same picks by PyTorch's operators. No pick is read back from the device."""
     clouds, rows, points = table.shape
+    if num_points == 0 or points == 0:
+        return table.new_zeros((clouds, num_points), dtype=torch.int32)
     nearest = table.new_full((clouds, 1, points), math.inf)
     if is_features:
         own = (table - table).sum(1, keepdim=True)  # NaN for a point that is not finite
@@ -71,6 +76,7 @@ def _allocate(table: Tensor, num_points: int, is_features: bool) -> Tensor:
 
 _call = register_search(
     "furthest_point_sample_with_dist(Tensor table, int num_points, bool is_features) -> Tensor",
+    _check,
     _allocate,
     sample_by_steps,
 )

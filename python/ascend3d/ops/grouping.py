@@ -7,6 +7,7 @@ gather on the CPU has a loop of its own.
 import torch
 from torch import Tensor
 
+from ascend3d.ops.index_range import checked_indices, is_readable, require_integers
 from ascend3d.ops.point_arguments import (
     require_floating,
     require_layout,
@@ -45,7 +46,7 @@ def group_around(
     axes, origins = xyz.transpose(1, 2), centers.transpose(1, 2).unsqueeze(3)
     if (
         features is not None
-        and _is_readable(features)
+        and is_readable(features)
         and features.dtype == xyz.dtype == centers.dtype
         and not (xyz.requires_grad or centers.requires_grad)
     ):
@@ -100,17 +101,19 @@ def three_interpolate(features: Tensor, indices: Tensor, weight: Tensor) -> Tens
 
 def local_to_rows(indices: Tensor, sizes: Tensor, index_sizes: Tensor) -> Tensor:
     """Turn (sum M, S) local indices into rows. An empty ball, which starts with -1, is all -1."""
-    _require_integers(indices)
+    require_integers(indices)
     own_size = sizes.repeat_interleave(index_sizes, output_size=indices.shape[0]).unsqueeze(1)
     start = (sizes.cumsum(0) - sizes).repeat_interleave(index_sizes, output_size=indices.shape[0])
     absent = (indices == -1) | (indices[:, :1] == -1)
-    if _is_readable(indices) and (stray := ((indices < 0) | (indices >= own_size)) & ~absent).any():
+    stray = ((indices < 0) | (indices >= own_size)) & ~absent
+    if is_readable(indices) and stray.any():
         row, slot = stray.nonzero()[0].tolist()
         raise ValueError(
             f"indices must be -1 or less than the size of their cloud, {int(own_size[row])}, "
             f"got indices[{row}, {slot}] = {int(indices[row, slot])}"
         )
-    return (indices + start.unsqueeze(1)).masked_fill(absent, -1)
+    # Unchecked here, a stray index becomes one that no tensor has, not a row of another cloud.
+    return (indices + start.unsqueeze(1)).masked_fill(absent, -1).masked_fill(stray, -2)
 
 
 def resample_evenly(indices: Tensor) -> tuple[Tensor, Tensor]:
@@ -129,8 +132,8 @@ def resample_evenly(indices: Tensor) -> tuple[Tensor, Tensor]:
 
 def _gather(features: Tensor, columns: Tensor) -> Tensor:
     if (
-        _is_readable(columns)
-        and _is_readable(features)
+        is_readable(columns)
+        and is_readable(features)
         and features.dtype == torch.float32
         and columns.numel() * features.shape[1] >= _LARGE_GATHER
     ):
@@ -143,41 +146,13 @@ def _gather(features: Tensor, columns: Tensor) -> Tensor:
 def _checked_columns(features: Tensor, indices: Tensor) -> Tensor:
     require_layout("features", features, "B", "C", "N")
     require_same_batch("indices", indices, "features", features)
-    _require_range(indices, 0, features.shape[2])
-    return indices.long()
+    return checked_indices(indices, features, axis=2, lowest=0)
 
 
 def _read_rows(features: Tensor, indices: Tensor, slots: str | int) -> Tensor:
     require_layout("features", features, "sum N", "C")
     require_layout("indices", indices, "sum M", slots)
     require_same_device("indices", indices, "features", features)
-    _require_range(indices, -1, features.shape[0])
+    indices = checked_indices(indices, features, axis=0, lowest=-1)
     table = torch.cat([features.new_zeros((1, features.shape[1])), features])
     return table.index_select(0, indices.flatten() + 1).reshape(*indices.shape, features.shape[1])
-
-
-def _require_integers(indices: Tensor) -> None:
-    if indices.dtype not in (torch.int32, torch.int64):
-        raise TypeError(f"indices must be int32 or int64, got {indices.dtype}")
-
-
-def _require_range(indices: Tensor, lowest: int, size: int) -> None:
-    _require_integers(indices)
-    if _is_readable(indices) and indices.numel():
-        low, high = (int(each) for each in torch.aminmax(indices))
-        if low < lowest or high >= size:
-            raise ValueError(
-                f"indices must be from {lowest} to {size - 1}, as features has {size} points, "
-                f"got {low if low < lowest else high}"
-            )
-
-
-def _is_readable(tensor: Tensor) -> bool:
-    """Whether this is a plain eager CPU tensor, whose values may be used outside PyTorch."""
-    return (
-        tensor.is_cpu
-        and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
-        and type(tensor) in (Tensor, torch.nn.Parameter)
-        and not torch._C._are_functorch_transforms_active()
-        and torch.autograd.forward_ad._current_level < 0
-    )

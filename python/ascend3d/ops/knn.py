@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from ascend3d.ops.point_arguments import as_size, require_same_batch
+from ascend3d.ops.point_arguments import as_size, require_layout, require_same_batch
 from ascend3d.ops.search import register_search
 
 _BLOCK_DISTANCES = 1 << 24
@@ -18,7 +18,6 @@ def nearest_neighbours(xyz: Tensor, center_xyz: Tensor, k: int) -> tuple[Tensor,
     Takes float32 (B, N, 3) and (B, M, 3), and returns squared distances and int32 indices, both
     (B, M, k). A neighbour is at a finite distance; a slot without one holds infinity and index 0.
     """
-    require_same_batch("center_xyz", center_xyz, "xyz", xyz)
     return _call(xyz, center_xyz, as_size("k", k, minimum=1))
 
 
@@ -63,11 +62,23 @@ def _search_block(axes: Tensor, centers: Tensor, k: int) -> tuple[Tensor, Tensor
     return nearest, idx.masked_fill(nearest == math.inf, 0)
 
 
+def _check(xyz: Tensor, center_xyz: Tensor, k: int) -> None:
+    for name, points in (("xyz", xyz), ("center_xyz", center_xyz)):
+        require_layout(name, points, "B", "N", 3)
+        if points.dtype != torch.float32:
+            raise TypeError(f"{name} must be float32, got {points.dtype}")
+    require_same_batch("center_xyz", center_xyz, "xyz", xyz)
+    as_size("k", k, minimum=1)
+
+
 def _allocate(xyz: Tensor, center_xyz: Tensor, k: int) -> tuple[Tensor, Tensor]:
     shape = (*center_xyz.shape[:2], k)
     return xyz.new_empty(shape), xyz.new_empty(shape, dtype=torch.int32)
 
 
 _call = register_search(
-    "knn(Tensor xyz, Tensor center_xyz, int k) -> (Tensor, Tensor)", _allocate, search_in_blocks
+    "knn(Tensor xyz, Tensor center_xyz, int k) -> (Tensor, Tensor)",
+    _check,
+    _allocate,
+    search_in_blocks,
 )

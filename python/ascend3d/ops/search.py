@@ -12,11 +12,14 @@ from ascend3d.ops.registration import LIBRARY, is_exporting_onnx
 
 
 def register_search(
-    schema: str, allocate: Callable[..., Any], built_in: Callable[..., Any]
+    schema: str,
+    check: Callable[..., None],
+    allocate: Callable[..., Any],
+    built_in: Callable[..., Any],
 ) -> Callable[..., Any]:
     """Define the operator `schema`, and return the function that its public wrapper calls.
 
-    CPU tensors go to the function of that name in the module of that name in `ascend3d.cpu`.
+    After `check`, CPU tensors go to the function and module of that name in `ascend3d.cpu`.
     `built_in` gives the same result with PyTorch's operators. The returned function calls it
     directly on other devices and under ONNX export, so their graphs hold only standard nodes.
     """
@@ -24,15 +27,20 @@ def register_search(
     overload = getattr(torch.ops.ascend3d, name).default
 
     def on_cpu(*arguments: Any) -> Any:
+        check(*arguments)
         return getattr(import_module(f"ascend3d.cpu.{name}"), name)(*arguments)
 
+    def elsewhere(*arguments: Any) -> Any:
+        check(*arguments)
+        return built_in(*arguments)
+
     LIBRARY.impl(name, on_cpu, "CPU")
-    LIBRARY.impl(name, built_in, "CompositeExplicitAutograd")
+    LIBRARY.impl(name, elsewhere, "CompositeExplicitAutograd")
     torch.library.register_fake(overload, allocate, lib=LIBRARY)
     attach_inlined(overload, built_in)
 
     def call(first: Tensor, *others: Any) -> Any:
-        search = overload if first.is_cpu and not is_exporting_onnx() else built_in
+        search = overload if first.is_cpu and not is_exporting_onnx() else elsewhere
         return search(first, *others)
 
     return call
