@@ -69,5 +69,9 @@ def run(arguments: argparse.Namespace) -> bool:
     return agrees
 
 
+def main() -> int:
+    return run_command(make_parser(__doc__, "voxelnet"), run)
+
+
 if __name__ == "__main__":
-    sys.exit(run_command(make_parser(__doc__, "voxelnet"), run))
+    sys.exit(main())

@@ -56,7 +56,7 @@ def run_and_compare(
         errors.append(_relative_error(output, expected.pop(name)))
         shape = "x".join(map(str, output.shape))
         rows.append(
-            [name, shape, f"{elapsed:.3f}" if elapsed else "no kernel", f"{errors[-1]:.1e}"]
+            [name, shape, f"{elapsed:.3f}" if elapsed else "not simulated", f"{errors[-1]:.1e}"]
         )
 
     on_device = [tensor.to(execution.device) for tensor in inputs]

@@ -37,7 +37,7 @@ def draw(
         scan.set(title="The scan from above", xlabel="x (m)", ylabel="y (m)", aspect="equal")
         if detections is not None:
             _draw_boxes(scan, detections, class_names)
-        norm = features[0].float().norm(dim=0).cpu()
+        norm = features[0].float().norm(dim=0).numpy(force=True)
         strength.imshow(norm, origin="lower", extent=(x0, x1, y0, y1), cmap="magma")
         strength.set(title=f"The norm of the map's {features.shape[1]} channels", xlabel="x (m)")
         figure.savefig(draft, dpi=110)
