@@ -31,7 +31,6 @@ from cannbotdsl._mlir import ir
 from cannbotdsl._mlir.dialects import cannir
 from cannbotdsl.core.ir_transport import unwrap_operand
 from cannbotdsl.core.utils import env as settings
-from cannbotdsl.ops.sync import cube_fill_l1
 
 from ascend3d import toolchain
 from ascend3d.op_kernel.lowering import Lowered
@@ -132,34 +131,15 @@ def store_channels(
     cb.conv2d_store_output(y, l0c, tile)
 
 
-def clear(l1: cb.Tensor, *, at: Index, elements: int) -> None:
-    """Write zeros to whole groups of 16 elements of L1, from element `at` on."""
-    cube_fill_l1(l1, 0, offset_elems=at, blk_num=elements // 16)
+def two_rows(ub: cb.Tensor, *, first: Index, apart: Index, width: int) -> cb.Tensor:
+    """Rows `first` and `first + apart` of a flat UB buffer whose rows have `width` elements.
 
-
-def copy_spaced_rows(
-    l1: cb.Tensor,
-    x: cb.Tensor,
-    *,
-    to: Index,
-    at: Index,
-    rows: Index,
-    length: Index,
-    to_pitch: Index,
-    pitch: Index,
-) -> None:
-    """One copy of `rows` rows, `pitch` apart from element `at` on, with both pitches run-time.
-
-    `to` and `to_pitch` place them in L1, and are multiples of 16. Each row is padded likewise.
+    Only a copy from a list of sources honours the distance; a plain one takes the rows as packed.
     """
-
-    def spaced(whole: cb.Tensor, first: Index, gap: Index) -> cb.Tensor:
-        # A tensor's pointer is that of its whole buffer, so a slice must supply the offset.
-        layout = cb.make_layout((rows, first + length), stride=(gap, 1))
-        pointer = cannir.extract_pointer(unwrap_operand(whole))
-        return cb.make_tensor(pointer, layout, data_format="nd")[None, first:]
-
-    cb.mem_copy(spaced(l1, to, to_pitch), spaced(x, at, pitch))
+    layout = cb.make_layout((2, ub.shape[0]), stride=(apart * width, 1))
+    pointer = cannir.extract_pointer(unwrap_operand(ub))
+    rows = cb.make_tensor(pointer, layout, physical_layout=layout, data_format="nd")
+    return cb.tile_slice(rows, (2, width), (0, first))
 
 
 # The compiler keeps state in modules, and `translate` replaces some of its functions for a while.

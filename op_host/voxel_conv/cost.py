@@ -8,11 +8,9 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ascend3d.chips import Chip
 from ascend3d.op_kernel.voxel_conv.schedules import (
     C0,
     ELEMENT_BYTES,
-    PIXEL_BYTES,
     Banded,
     Convolution,
     General,
@@ -20,24 +18,23 @@ from ascend3d.op_kernel.voxel_conv.schedules import (
     round_up,
 )
 
-# The vendor's rates, per cycle.
-MEMORY_BYTES = 970  # all cores together
-L2_BYTES = 100
-STORED_SUMS = 64
+# The vendor's rates.
+MEMORY_BYTES = 970  # a cycle, all cores together
+READ_BYTES = 100  # a cycle, one core from L2
+SECTOR_BYTES = 128  # the least that a run of addresses moves
 FRACTAL_LOAD = 2  # cycles, from L1 to L0
 SLOWEST_FRACTAL_LOAD = 16
 
-# Cycles that an instruction costs whatever its size; rounded from the simulator's model.
+# Rounded from the simulator's timing model and its profiles of these kernels.
+WRITE_BYTES = 64
 COPY_LATENCY = 600
-COPY_ISSUE = 40
-LOAD_ISSUE = 30
-STORE_ISSUE = 40
-MMAD_RESTART = 92
-SCALAR_PER_MMAD = 70
-SCALAR_PER_COPY = 50
-SCALAR_PER_BAND = 150
+COPY_GAP = 40
+LOAD_START = 14
+MMAD_HANDOVER = 108  # from an Mmad's last cycle to the reuse of its operands' slots
+SCALAR_TILE, SCALAR_STEP, SCALAR_STORE, SCALAR_COPY, SCALAR_BAND = 90, 85, 46, 70, 250
 
-IMPERFECT_OVERLAP = 0.04  # the share of the other pipes' work that still delays the busiest
+# Pipes never overlap perfectly, least of all those that are nearly as busy as the busiest.
+_OVERLAP_NORM = 8
 
 
 class Work(NamedTuple):
@@ -50,20 +47,15 @@ class Work(NamedTuple):
     scalar: float
 
 
-def estimate_cycles(schedule: General | Banded, chip: Chip) -> float:
+def estimate_cycles(schedule: General | Banded) -> float:
     """Roughly how long the launch takes."""
-    if isinstance(schedule, General):
-        work, alone = _general(schedule)
-    else:
-        work, alone = _banded(schedule)
-    busiest = max(*work, _tensor_bytes(schedule.conv) / MEMORY_BYTES)
-    return busiest + IMPERFECT_OVERLAP * sum(work) + alone
+    work, alone = _general(schedule) if isinstance(schedule, General) else _banded(schedule)
+    return sum(cycles**_OVERLAP_NORM for cycles in work) ** (1 / _OVERLAP_NORM) + alone
 
 
-def _tensor_bytes(conv: Convolution) -> int:
-    per_image = conv.channels * conv.input_volume + conv.filters * conv.output_volume
-    weights = conv.filters * conv.channels * conv.taps
-    return conv.groups * (conv.images * per_image + weights) * ELEMENT_BYTES
+def _copy_cycles(runs: float, elements: float, rate: float) -> float:
+    """One transfer to or from global memory; a run starts anywhere in its first sector."""
+    return max(runs * (elements * ELEMENT_BYTES + SECTOR_BYTES / 2) / rate, COPY_GAP)
 
 
 def _unfold_cycles(stride: int, row: int | None) -> float:
@@ -79,66 +71,72 @@ def _general(schedule: General) -> tuple[Work, float]:
     tiles = ceil_div(schedule.tiles, schedule.blocks)
     steps = tiles * ceil_div(conv.channels, C0) * conv.taps
     m, n = schedule.pixels // C0, schedule.filters // C0
-    step_bytes = (schedule.run_pixels + schedule.filters) * PIXEL_BYTES
+    copying = _copy_cycles(min(conv.channels, C0), schedule.run_pixels, READ_BYTES)
+    copying += _copy_cycles(schedule.filters, C0, READ_BYTES)
     work = Work(
-        cube=steps * (m * n + MMAD_RESTART),
-        loads=steps * (m * SLOWEST_FRACTAL_LOAD + n * FRACTAL_LOAD + 2 * LOAD_ISSUE),
-        copies=steps * max(step_bytes / L2_BYTES + 2 * COPY_ISSUE, COPY_LATENCY / 2),
-        stores=tiles * n * (schedule.pixels * C0 / STORED_SUMS + STORE_ISSUE),
-        scalar=steps * (SCALAR_PER_MMAD + 2 * SCALAR_PER_COPY) + tiles * SCALAR_PER_BAND,
+        cube=steps * m * n,
+        loads=steps * (m * SLOWEST_FRACTAL_LOAD + n * FRACTAL_LOAD + 2 * LOAD_START),
+        copies=steps * max(copying, (copying + COPY_LATENCY) / General.SLOTS),
+        stores=tiles * n * _copy_cycles(C0, schedule.pixels, WRITE_BYTES),
+        scalar=steps * (SCALAR_TILE + SCALAR_STEP + 2 * SCALAR_COPY) + tiles * n * SCALAR_STORE,
     )
-    return work, 2 * COPY_LATENCY
+    return work, 2 * COPY_LATENCY + tiles * SCALAR_BAND
 
 
 def _banded(schedule: Banded) -> tuple[Work, float]:
     conv, band = schedule.conv, schedule.band_pixels
     grains = ceil_div(schedule.grains, schedule.blocks)
     lines, part = divmod(grains, schedule.line_grains)
-    # What a core takes of its last line may straddle two, which costs one more band.
-    straddles = part > 1 and schedule.line_grains % part != 0
     bands = lines * ceil_div(schedule.line_pixels, band) + ceil_div(part * schedule.grain, band)
-    bands += straddles
+    # What a core takes of its last line may straddle two, which can cost one more band.
+    if part > 1 and schedule.line_grains % part and schedule.grains > schedule.line_grains:
+        bands += 1
     pixels = grains * schedule.grain
-    ragged = 0 if schedule.grain % C0 == 0 else bands * (round_up(band) - band)
-    fractals = (pixels + ragged) / C0
+    fractals = (pixels + (bands * (round_up(band) - band) if schedule.grain % C0 else 0)) / C0
     tiles = max(bands, fractals * C0 * schedule.band_tiles / round_up(band))
-    depth = ceil_div(conv.channels, C0) * conv.taps
-    steps = depth * C0 / schedule.step_depth
-    n = schedule.filters // C0
+    steps, k, n = schedule.steps, schedule.step_depth // C0, schedule.filters // C0
 
-    row_copies = conv.depth.taps * conv.height.taps // schedule.loaded_filter_rows
-    by_row = schedule.loaded_columns < conv.width.size
-    input_copies = schedule.chunks * row_copies * (schedule.loaded_rows if by_row else 1)
-    input_bytes = row_copies * schedule.plane_pixels * conv.channels * ELEMENT_BYTES
-    filter_bytes = schedule.filters * conv.channels * conv.taps * ELEMENT_BYTES
-    blocks = ceil_div(grains, schedule.lines * schedule.line_grains)
-    filter_loads = blocks if schedule.resident else bands
-    copies = bands * (input_copies + 1) + filter_loads * schedule.chunks
-    copying = (bands * input_bytes + filter_loads * filter_bytes) / L2_BYTES + copies * COPY_ISSUE
-    # Only as many copies as there are free slots are in flight together.
-    ahead = schedule.input_slots if schedule.resident else schedule.filter_slots
-    waiting = bands * schedule.chunks * COPY_LATENCY / (min(ahead, schedule.input_slots) - 1)
-
+    # A slot of L0 is busy from its load to the end of its last Mmad's latency.
     unfold = _unfold_cycles(conv.width.stride, conv.width.outputs if schedule.whole_rows else None)
-    loads = depth * (fractals * unfold + bands * n * FRACTAL_LOAD)
-    loads += steps * (tiles + bands) * LOAD_ISSUE
-    cube = fractals * depth * n
-    if loads > 0.9 * cube:  # Mmads no longer follow each other directly.
-        cube += steps * tiles * MMAD_RESTART
-    work = Work(
-        cube=cube,
-        loads=loads,
-        copies=max(copying, waiting),
-        stores=n * (pixels * C0 / STORED_SUMS + tiles * STORE_ISSUE),
-        scalar=steps * (tiles + bands) * SCALAR_PER_MMAD
-        + copies * SCALAR_PER_COPY
-        + bands * SCALAR_PER_BAND,
+    cube = steps * fractals * k * n
+    lefts = steps * (fractals * k * unfold + tiles * LOAD_START)
+    rights = steps * bands * (k * n * FRACTAL_LOAD + LOAD_START)
+    left_turns = (cube + lefts + steps * tiles * MMAD_HANDOVER) / schedule.left_slots
+    right_turns = (cube + rights + steps * bands * MMAD_HANDOVER) / schedule.right_slots
+    if schedule.band_tiles == 1:  # both loads then lie between two Mmads
+        left_turns += rights / schedule.left_slots
+
+    channels = conv.channels / schedule.chunks
+    rows = schedule.loaded_rows if schedule.loaded_columns < conv.width.size else 1
+    input_copy = rows * _copy_cycles(channels, schedule.plane_pixels / rows, READ_BYTES)
+    filters = min(schedule.filters, conv.filters)
+    filter_copy = _copy_cycles(filters, channels * conv.taps, READ_BYTES)
+    blocks = ceil_div(grains, schedule.lines * schedule.line_grains)
+    stages = bands * schedule.stages
+    filter_copies = (blocks if schedule.resident else bands) * schedule.chunks
+    copying = stages * input_copy + filter_copies * filter_copy + bands * COPY_GAP
+    # A stage's slot is busy from the start of its copy to the end of its use.
+    input_turns = (copying + stages * COPY_LATENCY + max(cube, lefts + rights)) / (
+        schedule.lead + 1
     )
-    # Nothing overlaps the first copies and the last stores, nor the reload of a lone filter slot.
-    core_memory_bytes = min(MEMORY_BYTES / schedule.blocks, L2_BYTES)
-    first = (
-        input_bytes / row_copies / core_memory_bytes + filter_bytes / L2_BYTES
-    ) / schedule.chunks
-    last = band * min(schedule.filters, conv.filters) * ELEMENT_BYTES / core_memory_bytes
-    reloads = (blocks - 1) * COPY_LATENCY if schedule.filter_slots == 1 else 0
-    return work, first + last + 2 * COPY_LATENCY + reloads
+
+    store = _copy_cycles(filters / n, fractals * C0 / tiles, WRITE_BYTES)
+    scalar = steps * (tiles * SCALAR_TILE + bands * SCALAR_STEP) + tiles * n * SCALAR_STORE
+    scalar += (stages * (rows + 1) + filter_copies) * SCALAR_COPY + bands * SCALAR_BAND
+    work = Work(
+        cube=max(cube, left_turns, right_turns),
+        loads=lefts + rights,
+        copies=max(copying, input_turns, _read_bytes(conv) / MEMORY_BYTES),
+        stores=tiles * n * store,
+        scalar=scalar,
+    )
+    # Nothing overlaps the first stage, which all cores fetch from memory, nor the last stores.
+    first = input_copy * max(READ_BYTES * schedule.blocks / MEMORY_BYTES, 1) + filter_copy
+    return work, first + schedule.band_tiles * n * store + 2 * COPY_LATENCY
+
+
+def _read_bytes(conv: Convolution) -> float:
+    """What must come from memory. A vertical stride beyond the filter skips rows."""
+    share = math.prod(min(axis.taps / axis.stride, 1) for axis in (conv.depth, conv.height))
+    elements = conv.images * conv.input_volume * share + conv.filters * conv.taps
+    return conv.groups * conv.channels * elements * ELEMENT_BYTES

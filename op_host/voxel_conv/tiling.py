@@ -34,7 +34,9 @@ MAX_COPY_STRIDE = 16384
 
 MAX_FILTERS = 256  # of one Mmad: two such rows of bias fill half of the table
 MAX_RESIDENT_SLOTS = 8  # each slot takes one of a core's 32 locks
-BIAS_BYTES = 2 * MAX_FILTERS * SUM_BYTES  # of L1
+MAX_INPUT_SLOTS = 4
+MAX_L0_SLOTS = 3
+BIAS_BYTES = MAX_INPUT_SLOTS * MAX_FILTERS * SUM_BYTES  # of L1
 
 
 class Limits(NamedTuple):
@@ -50,7 +52,7 @@ class Limits(NamedTuple):
 def plan(problem: Problem, chip: Chip) -> Plan:
     """Choose the kernel and its tiles from the shapes and the chip's buffers."""
     candidates = schedules(problem, chip)
-    return plan_with(problem, min(candidates, key=lambda one: estimate_cycles(one, chip)))
+    return plan_with(problem, min(candidates, key=estimate_cycles))
 
 
 def schedules(problem: Problem, chip: Chip) -> list[General | Banded]:
@@ -89,8 +91,8 @@ def plan_with(problem: Problem, schedule: General | Banded) -> Plan:
 
 
 def _convolution(problem: Problem) -> Convolution:
-    (x, weight, _), (dtype, _, bias) = problem.shapes, problem.dtypes
-    assert x is not None and weight is not None and dtype is not None
+    x, weight = (shape for shape in problem.shapes[:2] if shape)
+    dtype, bias = problem.output_dtypes[0], problem.dtypes[2]
     given = problem.attributes
     axes: list[Axis] = []
     for index, (size, taps) in enumerate(zip(x[2:], weight[2:], strict=True)):
@@ -151,7 +153,7 @@ def _banded(conv: Convolution, limits: Limits, chip: Chip) -> Iterator[Banded]:
 
 
 def _with_steps(outline: Banded, limits: Limits, chip: Chip) -> Iterator[Banded]:
-    """Fill in the shape of one Mmad, within half of each L0 buffer."""
+    """Fill in the shape of one Mmad, with at least two slots in each L0 buffer."""
     conv, height = outline.conv, outline.conv.height
     shapes = [(C0, rows, height.taps) for rows in range(1, height.taps + 1)]
     shapes = [shape for shape in shapes if height.taps % shape[1] == 0]
@@ -166,23 +168,25 @@ def _with_steps(outline: Banded, limits: Limits, chip: Chip) -> Iterator[Banded]
     ):
         shapes = [(2 * C0, 1, 1), *shapes]
     for channels, filter_rows, loaded_filter_rows in shapes:
-        step_bytes = channels * filter_rows * conv.width.taps * ELEMENT_BYTES
-        most = min(limits.pixels, chip.l0a_bytes // 2 // step_bytes)
-        if most < C0 or step_bytes * outline.filters > chip.l0b_bytes // 2:
-            continue
-        schedule = replace(
-            outline,
-            pixels=_even_sizes(outline.band_pixels, most, C0, 1)[0],
-            channels=channels,
-            filter_rows=filter_rows,
-            loaded_filter_rows=loaded_filter_rows,
-        )
-        sums = schedule.band_tiles * schedule.pixels * schedule.filters * SUM_BYTES
         # A depth tap in the padding is a window of nothing but top padding.
-        blank = height.span(schedule.band_rows, filter_rows)
-        padded_depth = conv.depth.before or conv.depth.after
-        if sums <= chip.l0c_bytes // 2 and not (padded_depth and blank > MAX_PADDING):
-            yield schedule
+        blank = height.span(outline.band_rows, filter_rows)
+        step_bytes = channels * filter_rows * conv.width.taps * ELEMENT_BYTES
+        right_slots = chip.l0b_bytes // (step_bytes * outline.filters)
+        if right_slots < 2 or ((conv.depth.before or conv.depth.after) and blank > MAX_PADDING):
+            continue
+        most = (min(limits.pixels, chip.l0a_bytes // slots // step_bytes) for slots in (2, 3))
+        for pixels in {n for cap in most for n in _even_sizes(outline.band_pixels, cap, C0, 1)}:
+            sums = round_up(outline.band_pixels, pixels) * outline.filters * SUM_BYTES
+            if sums <= chip.l0c_bytes // 2:
+                yield replace(
+                    outline,
+                    pixels=pixels,
+                    channels=channels,
+                    filter_rows=filter_rows,
+                    loaded_filter_rows=loaded_filter_rows,
+                    left_slots=min(chip.l0a_bytes // (step_bytes * pixels), MAX_L0_SLOTS),
+                    right_slots=min(right_slots, MAX_L0_SLOTS),
+                )
 
 
 def _with_copies(outline: Banded, chip: Chip) -> Iterator[Banded]:
@@ -192,10 +196,14 @@ def _with_copies(outline: Banded, chip: Chip) -> Iterator[Banded]:
     sizes = {outline.channels * factor for factor in (1, 2, 4, 8)} | {resident}
     for size in sorted(size for size in sizes if size <= round_up(channels, outline.channels)):
         schedule = replace(outline, loaded_channels=size)
-        options = {2, 3} | ({schedule.chunks} if schedule.chunks <= MAX_RESIDENT_SLOTS else set())
+        options = {2, MAX_INPUT_SLOTS} | (
+            {schedule.chunks} if schedule.chunks <= MAX_RESIDENT_SLOTS else set()
+        )
         for filter_slots in sorted(options):
             free = chip.l1_bytes - BIAS_BYTES
             free -= filter_slots * schedule.filter_slot_elements * ELEMENT_BYTES
-            input_slots = min(free // (schedule.input_slot_elements * ELEMENT_BYTES), 4)
+            input_slots = min(
+                free // (schedule.input_slot_elements * ELEMENT_BYTES), MAX_INPUT_SLOTS
+            )
             if input_slots >= 2:
                 yield replace(schedule, filter_slots=filter_slots, input_slots=input_slots)

@@ -12,7 +12,8 @@ from typing import Any
 import cannbotdsl as cb
 
 from ascend3d.op_kernel import dsl
-from ascend3d.op_kernel.voxel_conv.common import BiasTable, host_entry, store_tile
+from ascend3d.op_kernel.dsl import Index
+from ascend3d.op_kernel.voxel_conv.common import BiasTable, host_entry, multiply, store_column
 from ascend3d.op_kernel.voxel_conv.schedules import C0, General, ceil_div, round_up
 
 
@@ -26,7 +27,16 @@ def build(schedule: General) -> Any:
     column = dsl.Sliding(1, 0, 0, taps=(1, 1), stride=(width.stride, 1), dilation=(1, 1))
 
     @cb.jit
-    def load_tap(left, run_slot, x, channel, channels, position, tap, pixels):
+    def load_tap(
+        left: cb.Tensor,
+        run_slot: cb.Tensor,
+        x: cb.Tensor,
+        channel: Index,
+        channels: Index,
+        position: tuple[Index, Index, Index],
+        tap: Index,
+        pixels: Index,
+    ) -> None:
         """Put what `tap` reads for `pixels` outputs from `position` on into L0A."""
         d = position[0] * depth.stride - depth.before
         d += tap // (height.taps * width.taps) * depth.dilation
@@ -59,14 +69,14 @@ def build(schedule: General) -> Any:
         )
 
     @cb.jit
-    def convolve(x, weight, bias, y):
+    def convolve(x: cb.Tensor, weight: cb.Tensor, bias: Any, y: cb.Tensor) -> None:
         run_shape = (C0 * max(schedule.run_pixels, bm),)
-        runs = cb.Channel(cb.MemLoc.L1, run_shape, dtype, depth=3, data_format="nd")
-        taps = cb.Channel(cb.MemLoc.L1, (C0, bn), dtype, depth=3, data_format="zn")
+        runs = cb.Channel(cb.MemLoc.L1, run_shape, dtype, depth=General.SLOTS, data_format="nd")
+        taps = cb.Channel(cb.MemLoc.L1, (C0, bn), dtype, depth=General.SLOTS, data_format="zn")
         lefts = cb.Channel(cb.MemLoc.L0A, (bm, C0), dtype, depth=2, data_format="nz")
         rights = cb.Channel(cb.MemLoc.L0B, (C0, bn), dtype, depth=2, data_format="zn")
         sums = cb.Channel(cb.MemLoc.L0C, (bm, bn), cb.dtypes.float32, depth=2, data_format="nz")
-        biases = BiasTable(bias, bn)
+        biases = BiasTable(bias, bn, 2)
 
         for tile in range(cb.get_block_idx(), schedule.tiles, schedule.blocks):
             block, rest = tile % filter_blocks, tile // filter_blocks
@@ -78,8 +88,9 @@ def build(schedule: General) -> Any:
             filters = min(conv.filters - block * bn, bn)
             first_filter = group * conv.filters + block * bn
 
-            table = biases.load(first_filter, filters)
-            total = sums.produce()
+            total, table = sums.produce(), biases.next_table()
+            biases.fetch(first_filter, filters)
+            biases.fill(table)
             for step in range(round_up(conv.channels) // C0 * conv.taps):
                 tap, channel = step % conv.taps, step // conv.taps * C0
                 channels = min(conv.channels - channel, C0)
@@ -98,10 +109,20 @@ def build(schedule: General) -> Any:
                 )
                 cb.mem_copy(right, staged)
                 part = cb.reinterpret(total, shape=(pixels, bn))
-                cb.matmul(part, left, right, bias=table, init=step == 0)
+                multiply(part, left, right, table, step == 0)
 
             at = (image * all_filters + first_filter) * conv.output_volume
             at += (d * height.outputs + h) * width.outputs + w
-            store_tile(y, total, 0, at, pixels, filters, conv.output_volume)
+            for first in range(0, filters, C0):
+                store_column(
+                    y,
+                    total,
+                    offset=0,
+                    channel=first,
+                    at=at,
+                    pixels=pixels,
+                    filters=filters,
+                    pitch=conv.output_volume,
+                )
 
     return host_entry(convolve, conv, schedule.blocks)

@@ -6,7 +6,7 @@ Every convolution is stated in three dimensions; 1-D and 2-D ones have leading a
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 C0 = 16
 """The side of a fractal, the cube unit's block: 16 pixels by 16 two-byte channels."""
@@ -74,6 +74,8 @@ class Convolution:
 class General:
     """A tile is `pixels` of one output row by `filters`; a step takes one tap of 16 channels."""
 
+    SLOTS: ClassVar[int] = 3  # of L1, for each operand
+
     conv: Convolution
     blocks: int
     pixels: int
@@ -116,6 +118,8 @@ class Banded:
     loaded_channels: int = C0  # of one copy into L1
     input_slots: int = 2
     filter_slots: int = 2  # with one for each copy, the filters stay in L1 from band to band
+    left_slots: int = 2
+    right_slots: int = 2
 
     @property
     def line_pixels(self) -> int:
@@ -144,6 +148,35 @@ class Banded:
     @property
     def resident(self) -> bool:
         return self.filter_slots == self.chunks
+
+    @property
+    def chunk_stages(self) -> int:
+        """The copies of input that one copy of filters meets."""
+        return self.conv.depth.taps * self.conv.height.taps // self.loaded_filter_rows
+
+    @property
+    def stages(self) -> int:
+        return self.chunks * self.chunk_stages
+
+    @property
+    def lead(self) -> int:
+        """How many stages are fetched ahead: as many as leave the slots in use alone."""
+        if self.resident and self.conv.groups * self.filter_blocks == 1:  # loaded only once
+            return self.input_slots - 1
+        return min(self.input_slots - 1, (self.filter_slots - 1) * self.chunk_stages)
+
+    @property
+    def row_steps(self) -> int:
+        return self.loaded_filter_rows // self.filter_rows
+
+    @property
+    def steps(self) -> int:
+        return round_up(self.conv.channels) * self.conv.taps // self.step_depth
+
+    @property
+    def stores_per_step(self) -> int:
+        """The previous band leaves early enough for the next to find its half of L0C free."""
+        return ceil_div(self.band_tiles * self.filters // C0, max(self.steps * 2 // 3, 1))
 
     @property
     def band_tiles(self) -> int:

@@ -54,7 +54,7 @@ static void execute(T* global, const int64_t* p) {
                                    false, false, false, false, p[19]);
         }
         case kBias:
-            return asc_copy_l12bt(p[1], start, sizeof(T) == 2, 1, p[2], 0, 0);
+            return asc_copy_l12bt(p[1], start, std::is_same_v<T, half>, 1, p[2], 0, 0);
         case kMmad:
             return asc_mmad(reinterpret_cast<float*>(p[1]), start, start, p[2], p[3], p[4], 0, p[5], p[6], p[7]);
         case kFixpipe:

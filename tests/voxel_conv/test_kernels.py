@@ -21,7 +21,7 @@ SWEEP = int(os.environ.get("ASCEND3D_CONV_SWEEP", "12"))
 
 def cheapest(case, wanted):
     candidates = filter(wanted, tiling.schedules(case.problem, CHIP))
-    return min(candidates, key=lambda schedule: estimate_cycles(schedule, CHIP))
+    return min(candidates, key=estimate_cycles)
 
 
 @pytest.mark.parametrize("seed", range(SWEEP))

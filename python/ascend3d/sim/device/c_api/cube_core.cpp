@@ -172,7 +172,8 @@ template <class T>
 void asc_copy_l12bt(uint64_t dst, T* src, uint16_t convert, uint16_t runs, uint16_t blocks, uint16_t source_gap,
                     uint16_t gap) {
     enter(Pipe::MTE1, __func__);
-    require_range("conv_control", convert, sizeof(T) == 2, sizeof(T) == 2);  // the table holds 32-bit values
+    // As the vendor's library sets it: half needs the switch, and bfloat16 is widened without.
+    require_range("conv_control", convert, type_of<T>() == Type::F16, type_of<T>() == Type::F16);
     copy_to_bias(__func__, Address(Space::BT, dst), in_space(Space::L1, src),
                  {type_of<T>(), runs, blocks, source_gap, gap});
 }
