@@ -20,9 +20,7 @@ constexpr bool kIs950 = true;
 // The element's bits, repeated to fill a word.
 template <class T>
 uint32_t pattern_of(T value) {
-    uint32_t bits = 0;
-    __builtin_memcpy(&bits, &value, sizeof(T));
-    return sizeof(T) == 4 ? bits : bits * (sizeof(T) == 2 ? 0x00010001u : 0x01010101u);
+    return bits_of(value) * (sizeof(T) == 1 ? 0x01010101u : sizeof(T) == 2 ? 0x00010001u : 1u);
 }
 
 template <class T>
@@ -33,7 +31,7 @@ void load3d(const char* call, Address destination, Address source, const AscendC
     const uint32_t taps_h = params.filterH + 256u * params.filterSizeH;
     const uint32_t taps_w = params.filterW + 256u * params.filterSizeW;
     cube::set_feature_map(params.l1H, params.l1W, pads);
-    cube::set_load3d_padding(pattern_of(params.padValue));
+    cube::set_load3d_padding(bits_of(params.padValue));
     cube::load3d(call, destination, source,
                  {type_of<T>(),
                   {params.l1H, pads[2], pads[3], taps_h, params.strideH, params.dilationFilterH},
@@ -44,7 +42,7 @@ void load3d(const char* call, Address destination, Address source, const AscendC
                   params.kStartPt,
                   params.kExtension,
                   destination_stride,
-                  pattern_of(params.padValue),
+                  uint32_t(bits_of(params.padValue)),
                   params.enTranspose});
 }
 
