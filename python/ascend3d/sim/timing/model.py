@@ -13,15 +13,12 @@ Sources, which docs/timing-model.md links:
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Annotated, get_type_hints
 
 from ascend3d.chips import CHIPS, Chip, find_chip
 
-
-def _latency() -> Any:
-    """Mark a fixed cost, in cycles, that the vendor does not publish."""
-    return field(metadata={"latency": True})
+Latency = Annotated[float, "a fixed cost, in cycles, that the vendor does not publish"]
 
 
 @dataclass(frozen=True)
@@ -32,23 +29,23 @@ class Model:
     launch_microseconds: float
     launch_microseconds_per_block: float
 
-    scalar_op: float = _latency()  # one host instruction of the kernel's own code
+    scalar_op: Latency  # one host instruction of the kernel's own code
     call_ops: float  # host instructions that an API call takes and the chip's instruction does not
     issue: float  # handing one instruction to a pipe, or writing a special register
-    scalar_access: float = _latency()  # a scalar load or store that hits UB or the data cache
+    scalar_access: Latency  # a scalar load or store that hits UB or the data cache
     queue_depth: int  # instructions that a pipe holds before the scalar unit stalls
-    signal_latency: float = _latency()  # from a flag being set to the waiting pipe starting
-    scalar_wake: float = _latency()  # the same where the scalar unit waits
-    sync_all: float = _latency()  # from the last core's arrival to the release of all
+    signal_latency: Latency  # from a flag being set to the waiting pipe starting
+    scalar_wake: Latency  # the same where the scalar unit waits
+    sync_all: Latency  # from the last core's arrival to the release of all
 
-    vector_start: float = _latency()  # of every vector call
+    vector_start: Latency  # of every vector call
     register_vectors: bool  # whether a call is a loop of register loads, operations and stores
     read_write_conflict: float  # extra cycles of a repeat that reads a bank being written
     repeat_cycles: Mapping[str, tuple[float, float, float]]  # 8 and 16 bits, float32, int32
 
-    mmad_latency: float = _latency()  # hidden when another Mmad follows at once
+    mmad_latency: Latency  # hidden when another Mmad follows at once
     mmad_k_float32: int  # depth of the float32 product that takes one cycle; 0 if there is none
-    load_start: float = _latency()  # of every transfer between the cube's buffers
+    load_start: Latency  # of every transfer between the cube's buffers
     l0a_rate: float
     l0b_rate: float
     bias_rate: float  # 0 without a bias table
@@ -57,11 +54,11 @@ class Model:
     read_rate: float  # of one core, from L2
     write_rate: float  # of one core, from UB to L2
     fixpipe_rate: float  # of one core, from L0C to L2
-    transfer_gap: float = _latency()  # least time between two transfers of one pipe
-    row_start: float = _latency()  # of each separate run of addresses in a transfer
-    miss_gap: float = _latency()  # least time between one pipe's requests that miss L2
-    l2_latency: float = _latency()
-    gm_latency: float = _latency()
+    transfer_gap: Latency  # least time between two transfers of one pipe
+    row_start: Latency  # of each separate run of addresses in a transfer
+    miss_gap: Latency  # least time between one pipe's requests that miss L2
+    l2_latency: Latency
+    gm_latency: Latency
     l2_bytes: float
     l2_starts_warm: bool  # whether every access hits, rather than each launch starting cold
     l2_bandwidth: float  # of all cores together
@@ -76,8 +73,12 @@ class Model:
 
     def pessimistic(self) -> Model:
         """Return this model with every unpublished latency doubled."""
-        latencies = (entry.name for entry in fields(self) if entry.metadata.get("latency"))
-        return replace(self, **{name: 2 * getattr(self, name) for name in latencies})
+        return replace(self, **{name: 2 * getattr(self, name) for name in _LATENCIES})
+
+
+_LATENCIES = [
+    name for name, kind in get_type_hints(Model, include_extras=True).items() if kind is Latency
+]
 
 
 def _same(cycles: float) -> tuple[float, float, float]:
