@@ -155,18 +155,21 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 # The emitted call of each operation that the checker can complain about.
 _CALLS = {
-    "asccube.copy_gm2l1": r"asc_copy_gm2l1_(nd|dn)2nz\(",
-    "asccube.copy_gm2l1_burst": r"asc_copy_gm2l1_align\(",
-    "asccube.copy_gm2l1_highdim": r"asc_copy_gm2l1\(",
-    "asccube.fill_l1": r"asc_fill_l1\(",
-    "asccube.copy_l12l0a": r"asc_copy_l12l0a(_transpose)?\(([^,]*,){7}[^,]*$",
-    "asccube.copy_l13d_l0a": r"asc_copy_l12l0a\(([^,]*,){16}",
-    "asccube.copy_l12l0b": r"asc_copy_l12l0b(_transpose)?\(",
-    "asccube.copy_l12bt": r"asc_copy_l12bt\(",
-    "asccube.mmad": r"asc_mmad\(",
-    "asccube.copy_l0c2gm": r"asc_copy_l0c2gm\(",
-    "asccube.get_buf": r"asc_lock\(",
-    "asccube.release_buf": r"asc_unlock\(",
+    "copy_gm2l1": r"asc_copy_gm2l1_(nd|dn)2nz\(",
+    "copy_gm2l1_burst": r"asc_copy_gm2l1_align\(",
+    "fill_l1": r"asc_fill_l1\(",
+    "copy_l12l0a": r"asc_copy_l12l0a(_transpose)?\(([^,]*,){7}[^,]*$",
+    "copy_l13d_l0a": r"asc_copy_l12l0a\(([^,]*,){16}",
+    "copy_l12l0b": r"asc_copy_l12l0b(_transpose)?\(",
+    "copy_l12bt": r"asc_copy_l12bt\(",
+    "mmad": r"asc_mmad\(",
+    "copy_l0c2gm": r"asc_copy_l0c2gm\(",
+    "copy_gm2ub": r"_copy_gm2ub_align\(",
+    "copy_ub2l1": r"asc_copy_ub2l1\(",
+    "get_buf": r"asc_lock\(",
+    "release_buf": r"asc_unlock\(",
+    "sync_intra_arrive": r"asc_sync_intra_arrive\(",
+    "sync_intra_wait": r"asc_sync_intra_wait\(",
 }
 
 
@@ -298,8 +301,9 @@ def _python_lines(module: ir.Operation, source: str) -> dict[int, tuple[str, int
     locations = defaultdict(list)
 
     def visit(operation: ir.Operation) -> None:
-        if operation.name in _CALLS:
-            locations[operation.name].append(operation.location)
+        dialect, _, name = operation.name.partition(".")
+        if dialect in ("asccube", "ascvec") and name in _CALLS:
+            locations[name].append(operation.location)
         for region in operation.regions:
             for block in region.blocks:
                 for child in block.operations:

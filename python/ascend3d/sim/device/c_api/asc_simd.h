@@ -2,6 +2,5 @@
 #pragma once
 
 #include "c_api/cube_core.h"
-#if __has_include("c_api/vector_core.h")
+#include "c_api/mixed_core.h"
 #include "c_api/vector_core.h"
-#endif

@@ -102,7 +102,6 @@ void asc_set_l0c_copy_prequant(uint64_t) { configure(__func__); }
 void asc_set_l0c2gm_quant_post(uint64_t) { configure(__func__); }
 void asc_set_l0c2gm_relu_alpha(uint64_t) { configure(__func__); }
 void asc_set_l0c2gm_lrelu_alpha(float) { configure(__func__); }
-void asc_set_copy_pad_val(uint32_t) { configure(__func__); }
 void asc_set_ndim_pad_value(uint32_t) { configure(__func__); }
 void asc_set_gm2l1_pad(uint32_t) { configure(__func__); }
 void asc_set_l12l0_padding_val(uint64_t) { configure(__func__); }
@@ -124,14 +123,6 @@ void asc_copy_gm2l1_align(void* dst, void* src, uint32_t runs, uint32_t bytes, u
     enter(Pipe::MTE2, __func__);
     refuse(left || right || chosen_padding, "padding on the way to L1");
     copy_runs(__func__, in_space(Space::L1, dst), Address(src), {runs, bytes, source_pitch, pitch, l2 == kL2Disabled});
-}
-
-void asc_copy_gm2l1(void* dst, void* src, uint32_t runs, uint32_t blocks, uint8_t padding, uint64_t source_stride,
-                    uint32_t stride) {
-    enter(Pipe::MTE2, __func__);
-    refuse(padding, "padding on the way to L1");
-    const RunCopy copy{runs, blocks * kBlockBytes, source_stride * kBlockBytes, uint64_t(stride) * kBlockBytes};
-    copy_runs(__func__, in_space(Space::L1, dst), Address(src), copy);
 }
 
 void asc_fill_l1(void* dst, uint32_t value, const asc_fill_value_config& config) {

@@ -37,7 +37,6 @@ void asc_set_l0c_copy_prequant(uint64_t config);
 void asc_set_l0c2gm_quant_post(uint64_t config);
 void asc_set_l0c2gm_relu_alpha(uint64_t config);
 void asc_set_l0c2gm_lrelu_alpha(float alpha);
-void asc_set_copy_pad_val(uint32_t value);
 void asc_set_ndim_pad_value(uint32_t value);
 void asc_set_gm2l1_pad(uint32_t value);
 void asc_set_l12l0_padding_val(uint64_t value);
@@ -53,9 +52,6 @@ void asc_copy_gm2l1_dn2nz(T* dst, T* src, uint64_t loop1_src_stride, uint8_t l2_
 void asc_copy_gm2l1_align(void* dst, void* src, uint32_t n_burst, uint32_t len_burst, uint8_t left_padding_count,
                           uint8_t right_padding_count, bool data_select_bit, uint8_t l2_cache_ctl,
                           uint64_t burst_src_stride, uint32_t burst_dst_stride);
-// Lengths and start-to-start strides count 32 B.
-void asc_copy_gm2l1(void* dst, void* src, uint32_t n_burst, uint32_t len_burst, uint8_t pad_func_mode,
-                    uint64_t src_stride, uint32_t dst_stride);
 void asc_fill_l1(void* dst, uint32_t value, const asc_fill_value_config& config);
 
 template <class T>
