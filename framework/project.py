@@ -15,8 +15,9 @@ from ascend3d.framework.ge_types import ge_type
 from ascend3d.op_host.declaration import Operator
 
 VENDOR = "ascend3d"
-MANIFEST = "ascend3d.json"
-"""Installed with the package: the chips that it was built for, and a digest of its sources."""
+MANIFEST = "op_api/ascend3d.json"
+"""Installed with the package: the chips that it was built for, and a digest of its sources.
+CANN's installer copies only its own few folders, so it lies in one of them."""
 
 
 def ascendc_operators() -> list[Operator]:
@@ -79,7 +80,7 @@ set(CMAKE_CXX_STANDARD 17)
 set(ASCEND_COMPUTE_UNIT {" ".join(socs)})
 find_package(ASC REQUIRED)
 npu_op_package({VENDOR} TYPE RUN CONFIG INSTALL_PATH ${{CMAKE_BINARY_DIR}})
-npu_op_package_add({VENDOR} FILES ${{CMAKE_SOURCE_DIR}}/{MANIFEST} PACKAGE_PATH .)
+npu_op_package_add({VENDOR} FILES ${{CMAKE_SOURCE_DIR}}/{MANIFEST} PACKAGE_PATH op_api)
 add_subdirectory(framework)
 add_subdirectory(op_host)
 add_subdirectory(op_kernel)

@@ -38,6 +38,8 @@ def _value(attribute):
     from torchair.ge._ge_graph import _ge_proto_dtype_to_ge_dtype, ge_type_to_torch_type
 
     kind = attribute.WhichOneof("value")
+    if kind is None:
+        return None
     if kind == "list":
         return [*attribute.list.i, *attribute.list.f, *attribute.list.b]
     if kind == "list_list_int":
