@@ -33,6 +33,22 @@ SOUND = {
             out.FreeTensor(b);
         }
     """,
+    "two_pools_take_turns": """
+        TBufPool<TPosition::VECCALC> first, second;
+        pipe.InitBufPool(first, 190 * 1024);
+        pipe.InitBufPool(second, 190 * 1024, first);
+        for (int tile = 0; tile < 512; tile += 256) {
+            TBufPool<TPosition::VECCALC>& pool = tile ? second : first;
+            TQueBind<TPosition::VECIN, TPosition::VECOUT, 1> through;
+            pool.InitBuffer(through, 1, 190 * 1024);
+            LocalTensor<float> a = through.AllocTensor<float>();
+            DataCopy(a, x[tile], 256);
+            through.EnQue(a);
+            DataCopy(y[tile], through.DeQue<float>(), 256);
+            through.FreeTensor(a);
+            pool.Reset();
+        }
+    """,
     "bound_from_load_to_store": """
         pipe.Reset();
         TQueBind<TPosition::VECIN, TPosition::VECOUT, 2> through;
@@ -80,6 +96,14 @@ FAULTS = {
         "in.EnQue(in.AllocTensor<float>());\nin.EnQue(in.AllocTensor<float>()); // <-",
     ),
     "no_buffers": ("capacity", "TQue<TPosition::VECIN, 1> bare; bare.AllocTensor<float>(); // <-"),
+    "over_pool": (
+        "capacity",
+        """
+        TBufPool<TPosition::VECCALC> pool; TBuf<> buffer;
+        pipe.InitBufPool(pool, 64);
+        pool.InitBuffer(buffer, 65); // <-
+        """,
+    ),
     "left_in_queue": ("synchronisation", "in.EnQue(in.AllocTensor<float>()); // <-"),
     "out_of_event_ids": (
         "capacity",

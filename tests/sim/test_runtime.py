@@ -1,5 +1,8 @@
 """The build's parts: reading the dialect, counting scalar work, and a warning-free runtime."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,7 +10,7 @@ from ascend3d import toolchain
 from ascend3d.chips import find_chip
 from ascend3d.sim import instrument, simulate
 from ascend3d.sim.build import compile_kernel
-from ascend3d.sim.dialect import core_kind
+from ascend3d.sim.dialect import describe_entry
 from ascend3d.sim.launcher import launch
 from ascend3d.sim.runtime import DEVICE, runtime_sources
 
@@ -35,7 +38,8 @@ def test_kernel_type_is_read_from_the_entry_alone(tmp_path, declaration, body, k
     entry = f"{declaration} void f(GM_ADDR x) {{ {body} }}"
     lines = ['#include "basic/system.h"', other.format("off"), entry, other.format("f2")]
     source.write_text("\n".join(lines))
-    assert core_kind(toolchain.preprocess(source, [f"-I{DEVICE}"]), "f<1>", 3) == kind
+    found = describe_entry(toolchain.preprocess(source, [f"-I{DEVICE}"]), "f<1>", 3)
+    assert found == (kind, str(source), 3 + declaration.count("\n"))
 
 
 def test_scalar_work_is_charged_by_the_instruction():
@@ -80,3 +84,14 @@ def test_runtime_and_headers_compile_without_warnings():
     sources = runtime_sources()
     assert DEVICE / "core" / "main.cpp" in sources
     toolchain.run_compiler([*flags, *sources, "-x", "c++", "-"], what="the runtime", stdin=text)
+
+
+def test_every_documented_name_is_in_the_headers():
+    page = (Path(__file__).parents[2] / "docs" / "simulator.md").read_text(encoding="utf-8")
+    table = page.partition("| Group | Names |")[2].partition("\n\n")[0]
+    names = set(re.findall(r"`([A-Za-z]\w+)`", table)) - {"Whole", "Block"}
+    text = '#include "kernel_operator.h"\n#include "c_api/asc_simd.h"'
+    flags = ["-E", "-dD", f"-I{DEVICE}", "-x", "c++", "-"]
+    declared = set(re.findall(r"\w+", toolchain.run_compiler(flags, what="the API", stdin=text)))
+    assert len(names) > 100
+    assert names - declared == set()

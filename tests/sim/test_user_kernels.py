@@ -185,7 +185,7 @@ def test_bad_option_is_named(folder, options, message):
         ("AscendC::SoftMax(1);", "SoftMax"),
         ("using namespace AscendC; Tanh(1);", "Tanh"),
         ("AscendC::Reg::RegTensor<float> value;", "AscendC::Reg"),
-        ("AscendC::TBufPool<AscendC::TPosition::VECIN> pool;", "TBufPool"),
+        ("AscendC::TSCM<AscendC::TPosition::VECIN> queue;", "TSCM"),
         ("AscendC::TPipe().InitSpmBuffer(1);", "InitSpmBuffer"),
         ('\n#include "lib/matmul_intf.h"\n', "lib/matmul_intf.h"),
     ],
@@ -205,7 +205,7 @@ def test_other_mistakes_in_the_source(tmp_path):
     with pytest.raises(CompileError, match=r"kernel\.cpp:2:\d+: error: expected primary"):
         run_kernel(source, "f", [])
     source.write_text("void declared();\n__global__ void f() { declared(); }")
-    with pytest.raises(ValueError, match="entry must name a function of the source, got 'g'"):
+    with pytest.raises(ValueError, match="entry must name a kernel of the source, got 'g'"):
         run_kernel(source, "g", [])
     with pytest.raises(CompileError, match=r"declared\(\)"):
         run_kernel(source, "f", [])
@@ -217,6 +217,14 @@ def test_endless_recursion_is_an_error(tmp_path):
     with pytest.raises(KernelError) as caught:
         run_kernel(source, "g", [])
     assert caught.value.rule == "crash"
+
+
+def test_kernel_that_does_nothing_is_blamed_at_its_definition(folder):
+    source = folder / "idle.cpp"
+    source.write_text("\n\n__global__ void idle(__gm__ float* y) {}")
+    with pytest.raises(KernelError, match="element 0 of the 4 in y is never written") as caught:
+        run_kernel(source, "idle", [Output((4,), torch.float32, "y")])
+    assert (caught.value.file, caught.value.line) == (str(source), 3)
 
 
 def test_example_finds_the_missing_synchronisation(capsys):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import platform
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -14,7 +15,8 @@ from ascend3d import toolchain
 from ascend3d.chips import Chip
 from ascend3d.sim import dialect, instrument
 from ascend3d.sim.errors import UnimplementedApiError
-from ascend3d.sim.runtime import DEVICE
+from ascend3d.sim.locations import Location
+from ascend3d.sim.runtime import DEVICE, require_supported_host
 
 Defines = Mapping[str, str | int | float | None]
 
@@ -29,6 +31,7 @@ _FLAGS = [
     "-Werror=return-type",
     "-fmax-errors=8",
 ]
+_LINK_FLAGS = ["-shared", "-nodefaultlibs", "-Wl,-Bsymbolic"]
 _MISSING_NAME = re.compile(
     r"error: '([\w:]+)' (?:is not a member of 'AscendC|in namespace 'AscendC[\w:]*' does not name"
     r"|was not declared|has not been declared|does not name a type)"
@@ -45,6 +48,7 @@ class CompiledKernel:
     library: Path
     core: str
     architecture: int
+    definition: Location
 
 
 def compile_kernel(
@@ -67,6 +71,7 @@ def compile_kernel(
         raise ValueError(f"entry must be a function's name, such as 'add<half>', got {entry!r}")
     if core is not None and core not in dialect.CORES:
         raise ValueError(f"core must be one of {', '.join(dialect.CORES)}, got {core!r}")
+    require_supported_host()
     macros: dict[str, str | int | float | None] = {
         "__NPU_ARCH__": chip.architecture,
         "__CCE_AICORE__": _CCE_AICORE[chip.architecture],
@@ -80,10 +85,11 @@ def compile_kernel(
     # A file may have been edited since the last call. Text that includes only our headers has not.
     build = _build_text if isinstance(source, str) and not include_paths else _build
     arguments = (source, entry, flags, prelude, tiling_key, toolchain.cache_directory())
-    library, declared_core = build(*arguments)
+    library, found = build(*arguments)
     if not library.exists():  # the cache was cleared under this process
-        library, declared_core = _build(*arguments)
-    return CompiledKernel(name or entry, library, core or declared_core, chip.architecture)
+        library, found = _build(*arguments)
+    definition = Location(found.file, found.line)
+    return CompiledKernel(name or entry, library, core or found.core, chip.architecture, definition)
 
 
 def _define(macro: str, value: str | int | float) -> str:
@@ -99,17 +105,22 @@ def _build(
     prelude: str,
     tiling_key: int,
     _cache: Path,
-) -> tuple[Path, str]:
+) -> tuple[Path, dialect.Entry]:
     what = f"the kernel {entry}" + (f" in {source}" if isinstance(source, Path) else "")
     try:
         text = _preprocess(source, entry, flags, prelude, what)
-        key = [toolchain.compiler_identity(), *_FLAGS, Path(instrument.__file__)]
+        key: list[toolchain.KeyPart] = [
+            toolchain.compiler_identity(),
+            *_FLAGS,
+            *_LINK_FLAGS,
+            Path(instrument.__file__),
+        ]
         standard = dialect.to_standard_cpp(text)
         build = functools.partial(_compile, standard, what)
         folder = toolchain.cached_build("kernels", [*key, standard], build)
     except toolchain.CompileError as error:
         raise _explained(error, entry) from None
-    return folder / "kernel.so", dialect.core_kind(text, entry, tiling_key)
+    return folder / "kernel.so", dialect.describe_entry(text, entry, tiling_key)
 
 
 _build_text = functools.lru_cache(maxsize=64)(_build)
@@ -139,12 +150,11 @@ def _preprocess(
 def _compile(text: str, what: str, folder: Path) -> None:
     arguments = [*_FLAGS, "-S", "-x", "c++-cpp-output", "-", "-o", "-"]
     assembly = toolchain.run_compiler(arguments, what=what, cwd=folder, stdin=text)
-    arguments = ["-shared", "-nodefaultlibs", "-Wl,-Bsymbolic", "-x", "assembler", "-"]
     toolchain.run_compiler(
-        [*arguments, "-o", "kernel.so"],
+        [*_LINK_FLAGS, "-x", "assembler", "-", "-o", "kernel.so"],
         what=what,
         cwd=folder,
-        stdin=instrument.charge_blocks(assembly),
+        stdin=instrument.charge_blocks(assembly, platform.machine()),
     )
 
 
@@ -152,7 +162,7 @@ def _explained(error: toolchain.CompileError, entry: str) -> Exception:
     """Put in front of the compiler's message the names that it could not find."""
     message = str(error)
     if re.search(r"^<entry>:.*error: .*(not declared|not a member)", message, re.MULTILINE):
-        return ValueError(f"entry must name a function of the source, got {entry!r}\n{message}")
+        return ValueError(f"entry must name a kernel of the source, got {entry!r}\n{message}")
     first = re.search(r"(?:fatal )?error: .*", message)
     if first is None or not (found := _MISSING_NAME.match(first[0])):
         return error

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from typing import NamedTuple
 
 # The cube and vector cores in one block of each kind of kernel.
 CORES = {"vector": (0, 1), "cube": (1, 0), "mix": (1, 2), "mix_1_1": (1, 1)}
@@ -18,13 +19,21 @@ _TASK_TYPES = {
     "KERNEL_TYPE_MIX_AIC_1_2": "mix",
 }
 _QUALIFIERS = re.compile(
-    r"__(?:global|aicore|host|host_aicore|gm|ubuf|cbuf|ca|cb|cc|fbuf|biasbuf|vector|cube|inline"
+    r"__(?:global|aicore|host|host_aicore|gm|ubuf|cbuf|ca|cb|cc|fbuf|biasbuf|vector|cube"
     r"|BLOCK_LOCAL|simd_vf|simd_callee|simt_vf|simt_callee)__\b|__(?:mix|schedmode)__\s*\([^)]*\)"
 )
 _LAUNCH = re.compile(r"<<<[^;{}]*?>>>(?=\s*\()")
 _UB_ARRAY = re.compile(r"__ubuf__\s+([\w:]+)\s+(\w+)\s*((?:\[[^\];]+\])+)\s*;")
 _MAIN = re.compile(r"\b(?:int|int32_t)[ \t]+main(?=\s*\()")
 _LINE_MARKER = re.compile(r"^# .*$", re.MULTILINE)
+
+
+class Entry(NamedTuple):
+    """Where a kernel is defined, and the key of `CORES` that its qualifier or macro asks for."""
+
+    core: str
+    file: str
+    line: int
 
 
 def to_standard_cpp(text: str) -> str:
@@ -44,14 +53,23 @@ def to_standard_cpp(text: str) -> str:
     return _QUALIFIERS.sub(lambda match: " " * len(match[0]), text)
 
 
-def core_kind(text: str, entry: str, tiling_key: int) -> str:
-    """The key of `CORES` that the entry asks for, by a qualifier or a kernel type macro."""
+def describe_entry(text: str, entry: str, tiling_key: int) -> Entry:
+    """Find the definition of `entry` in preprocessed text."""
     name = re.escape(entry.partition("<")[0].rpartition("::")[2].strip())
-    text = _LINE_MARKER.sub("", text[max(0, text.find("__global__") - 200) :])
-    found = re.search(rf"(?<![^;{{}}])([^;{{}}]*\b{name})\s*\([^;{{}}]*\{{", text)
+    found = re.search(rf"{name}(?<!\w{name})\s*\([^;{{}}]*\{{", text)
     if found is None:
-        return "vector"
-    head, body = found[1], text[found.end() :].partition("__global__")[0]
+        return Entry("vector", "<kernel>", 0)
+    before = text[: found.start()]
+    marker = before.rindex("\n# ") + 1
+    line, _, quoted = before[marker + 2 : before.index("\n", marker)].partition(" ")
+    file = re.sub(r"\\(.)", r"\1", quoted[1 : quoted.rindex('"')])
+    head = before[max(map(before.rfind, ";{}")) + 1 :]
+    body = _LINE_MARKER.sub("", text[found.end() :].partition("__global__")[0])
+    core = _core_kind(_LINE_MARKER.sub("", head), body, tiling_key)
+    return Entry(core, file, int(line) + before.count("\n", marker) - 1)
+
+
+def _core_kind(head: str, body: str, tiling_key: int) -> str:
     if mix := re.search(r"__mix__\s*\(\s*(\d)\s*,\s*(\d)\s*\)", head):
         cores = (int(mix[1]), int(mix[2]))
         return next((kind for kind, each in CORES.items() if each == cores), "mix")

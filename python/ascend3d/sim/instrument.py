@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import platform
 import re
 
 # g++ calls a hook at the head of each basic block, before each load and store, and on division by
@@ -26,7 +25,7 @@ _HOOK = re.compile("__sanitizer_cov_trace_pc|__tsan_")
 _INSTRUCTION = re.compile(r"\t[a-z]")
 
 
-def charge_blocks(assembly: str, machine: str = platform.machine()) -> str:
+def charge_blocks(assembly: str, machine: str) -> str:
     """Replace each coverage hook by a call that passes the length of its basic block."""
     lines = assembly.split("\n")
     head, length, in_entry = None, 0, False

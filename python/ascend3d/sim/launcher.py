@@ -161,7 +161,7 @@ def _read_result(path: Path, argument: Output | InOut) -> torch.Tensor:
 
 def _add_to_run(run: Run, kernel: CompiledKernel, folder: Path) -> None:
     offsets = tuple(map(int, (folder / "sites").read_bytes().split()))
-    sites = [str(stack[0]) for stack in call_stacks(kernel.library, offsets)]
+    sites = [str(stack[0]) for stack in call_stacks(kernel.library, offsets, kernel.definition)]
     labels = (folder / "cores").read_text(encoding="utf-8").splitlines()
     cores = [(label, _read_records(folder / f"records{n}")) for n, label in enumerate(labels)]
     run.add_launch(kernel.name, cores, sites)
@@ -181,7 +181,8 @@ def _failure(path: Path, kernel: CompiledKernel, chip: Chip) -> Exception:
     if rule == "link":
         return CompileError(f"{kernel.name} uses {message}, which is declared but never defined")
     mentioned = [int(address, 16) for address in _CODE_ADDRESS.findall(message)]
-    (place, *callers), *others = call_stacks(kernel.library, (int(offset), *mentioned))
+    offsets = (int(offset), *mentioned)
+    (place, *callers), *others = call_stacks(kernel.library, offsets, kernel.definition)
     remaining = iter(others)
     message = _CODE_ADDRESS.sub(lambda _: str(next(remaining)[0]), message)
     lines = [

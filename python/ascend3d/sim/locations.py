@@ -24,12 +24,14 @@ class Location(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-UNKNOWN = Location("<kernel>", 0)
-
-
 @functools.lru_cache(maxsize=64)
-def call_stacks(library: Path, offsets: tuple[int, ...]) -> Sequence[Sequence[Location]]:
-    """For each offset, its line and those of its inlined callers, without the simulator's own."""
+def call_stacks(
+    library: Path, offsets: tuple[int, ...], fallback: Location
+) -> Sequence[Sequence[Location]]:
+    """For each offset, its line and those of its inlined callers, without the simulator's own.
+
+    An offset that has no such line gets `fallback`.
+    """
     done = subprocess.run(
         [toolchain.find_binary_utility("addr2line"), "--addresses", "--inlines", "-e", library],
         input="".join(f"{offset:#x}\n" for offset in offsets),
@@ -46,4 +48,4 @@ def call_stacks(library: Path, offsets: tuple[int, ...]) -> Sequence[Sequence[Lo
             file = _BUILD_FOLDER.sub("", frame[1])
             if not file.startswith((str(DEVICE), "/usr/include/", "<entry>", "??")):
                 stacks[-1].append(Location(file, int(frame[2])))
-    return [stack or [UNKNOWN] for stack in stacks]
+    return [stack or [fallback] for stack in stacks]

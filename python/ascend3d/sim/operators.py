@@ -19,7 +19,7 @@ from ascend3d.sim.launcher import launch
 if TYPE_CHECKING:
     from ascend3d.sim.report import Run
 
-# An operator's loops are bounded by its shapes, and a large call is no hang.
+# A large call is no hang. The runtime's own limits on the record still end an endless loop.
 OPERATOR_STEP_LIMIT = 2**40
 
 _C_TYPES = {"float32": "float", "float16": "half", "bfloat16": "bfloat16_t"}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
+import platform
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +15,15 @@ DEVICE = Path(__file__).resolve().parent / "device"
 
 # The runtime finds the kernel's line by walking its own frames.
 _FLAGS = ["-O3", "-march=native", "-fno-omit-frame-pointer", "-fno-strict-aliasing", "-fPIE"]
+
+
+def require_supported_host() -> None:
+    """Raise `ToolchainError` where the simulator cannot run."""
+    if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
+        raise toolchain.ToolchainError(
+            f"the simulator needs Linux on x86-64 or aarch64, and this is {sys.platform} on "
+            f"{platform.machine()}. The CPU paths work without it."
+        )
 
 
 def runtime_executable() -> Path:
@@ -49,7 +60,7 @@ def _build(_cache: Path) -> Path:
         flags = ["-pie", "-rdynamic", "-ldl"]
         toolchain.run_compiler([*objects, *flags, "-o", folder / "runtime"], what="the simulator")
 
-    key = [*host, *sources, *sorted(DEVICE.rglob("*.h"))]
+    key: list[toolchain.KeyPart] = [*host, *sources, *sorted(DEVICE.rglob("*.h"))]
     return toolchain.cached_build("runtime", key, link) / "runtime"
 
 

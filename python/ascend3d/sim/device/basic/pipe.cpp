@@ -1,7 +1,7 @@
 // TPipe and its queues. As on the chip, a queue is made of ordinary flags, whose ids it borrows.
 #include "basic/pipe.h"
 
-#include <cinttypes>
+#include <utility>
 #include <vector>
 
 #include "runtime.h"
@@ -13,6 +13,7 @@ using AscendC::HardEvent;
 using AscendC::TPosition;
 
 constexpr int kMostBuffers = 64;
+constexpr int kUserMutexes = 28;
 constexpr int kNoEvent = -1;
 
 struct QueueBuffer {
@@ -22,11 +23,19 @@ struct QueueBuffer {
 };
 
 struct QueueState {
+    Pool pool;
     HardEvent filled, freed;
     size_t depth;
     std::vector<QueueBuffer> buffers;
     std::vector<size_t> queued;
     size_t next = 0;
+};
+
+struct PoolState {
+    Address memory;
+    int most_buffers;
+    uint64_t used = 0;
+    int buffer_count = 0;
 };
 
 struct PipeState {
@@ -36,6 +45,11 @@ struct PipeState {
     uint8_t reserved_events[256];
     Queue first_queue;  // those before it were lost in a Reset
     std::vector<QueueState> queues;
+    std::vector<PoolState> pools;
+};
+
+struct Mutexes {
+    uint32_t taken;
 };
 
 struct Arrays {
@@ -62,6 +76,30 @@ QueueState& find_queue(Queue queue, const char* call) {
     PipeState& state = core_state<PipeState>();
     if (queue < state.first_queue) fail(Rule::Capacity, "the queue has no buffers; InitBuffer is missing");
     return state.queues[queue];
+}
+
+PoolState& find_pool(Pool pool) {
+    if (pool < 0) fail(Rule::Capacity, "the pool has no memory; InitBufPool is missing");
+    return core_state<PipeState>().pools[pool];
+}
+
+uint64_t whole_blocks(uint64_t bytes) { return (bytes + 31) / 32 * 32; }
+
+Address allocate(Pool pool, Space space, uint32_t bytes) {
+    const uint64_t size = whole_blocks(bytes);
+    if (pool == kWholePipe) {
+        uint64_t& used = core_state<PipeState>().used[int(space)];
+        return place(space, array_bytes(space) + std::exchange(used, used + size), size);
+    }
+    PoolState& state = find_pool(pool);
+    if (space != state.memory.space()) fail(Rule::Unsupported, "the pool lies in %s", name_of(state.memory.space()));
+    return part_of(state.memory, std::exchange(state.used, state.used + size), size);
+}
+
+Pool add_pool(Address memory, int most_buffers) {
+    std::vector<PoolState>& pools = core_state<PipeState>().pools;
+    pools.push_back({memory, most_buffers});
+    return Pool(pools.size() - 1);
 }
 
 size_t held_buffer(const QueueState& queue, Address address) {
@@ -106,28 +144,51 @@ void reset_pipe(bool destroys, bool drains) {
     enter("TPipe");
     PipeState& state = core_state<PipeState>();
     for (QueueState& queue : state.queues) await_free_buffers(queue);
-    state = {destroys ? nullptr : state.pipe, {}, 0, {}, Queue(state.queues.size()), std::move(state.queues)};
+    state = {destroys ? nullptr : state.pipe, {}, 0, {}, Queue(state.queues.size()), std::move(state.queues),
+             std::move(state.pools)};
     if (drains) pipe_barrier(Pipe::All);
     if (drains && architecture() == 2002) flush_data_cache({}, true);
 }
 
 AscendC::TPipe* current_pipe() { return core_state<PipeState>().pipe; }
 
-Address allocate_buffer(Space space, uint32_t bytes) {
+Address allocate_buffer(Pool pool, Space space, uint32_t bytes) {
     enter("InitBuffer");
-    PipeState& state = core_state<PipeState>();
-    if (++state.buffer_count > kMostBuffers) fail(Rule::Capacity, "a TPipe holds at most %d buffers", kMostBuffers);
-    const uint64_t offset = array_bytes(space) + state.used[int(space)], size = (uint64_t(bytes) + 31) / 32 * 32;
-    state.used[int(space)] += size;
-    return place(space, offset, size);
+    int& count = pool == kWholePipe ? core_state<PipeState>().buffer_count : find_pool(pool).buffer_count;
+    const int most = pool == kWholePipe ? kMostBuffers : find_pool(pool).most_buffers;
+    if (++count > most)
+        fail(Rule::Capacity, "a %s holds at most %d buffers", pool == kWholePipe ? "TPipe" : "TBufPool of this type",
+             most);
+    return allocate(pool, space, bytes);
 }
 
-Queue allocate_queue(TPosition source, TPosition target, int depth, int buffers, uint32_t bytes) {
+Pool allocate_pool(Pool parent, Space space, uint32_t bytes, int most_buffers) {
+    enter("InitBufPool");
+    return add_pool(allocate(parent, space, bytes), most_buffers);
+}
+
+Pool share_pool(Pool shared, uint32_t bytes, int most_buffers) {
+    enter("InitBufPool");
+    const Address memory = find_pool(shared).memory;
+    part_of(memory, 0, whole_blocks(bytes));  // checks the length; the pools then share all of it
+    return add_pool(memory, most_buffers);
+}
+
+void reset_pool(Pool pool) {
+    enter("Reset");
+    PoolState& state = find_pool(pool);
+    state = {state.memory, state.most_buffers};
+    for (QueueState& queue : core_state<PipeState>().queues) {
+        if (queue.pool == pool) await_free_buffers(queue);
+    }
+}
+
+Queue allocate_queue(Pool pool, TPosition source, TPosition target, int depth, int buffers, uint32_t bytes) {
     const HardEvent filled = filling_event(source, target);
     const Space from = space_of(source), to = space_of(target);
     const Space space = from == Space::GM || from == Space::L1 || to == Space::L1 ? to : from;
-    QueueState queue{filled, event_of(target_of(filled), source_of(filled)), size_t(depth), {}, {}};
-    for (int index = 0; index < buffers; ++index) queue.buffers.push_back({allocate_buffer(space, bytes)});
+    QueueState queue{pool, filled, event_of(target_of(filled), source_of(filled)), size_t(depth), {}, {}};
+    for (int index = 0; index < buffers; ++index) queue.buffers.push_back({allocate_buffer(pool, space, bytes)});
     std::vector<QueueState>& queues = core_state<PipeState>().queues;
     queues.push_back(std::move(queue));
     return Queue(queues.size() - 1);
@@ -197,6 +258,22 @@ void release_event(HardEvent event, int id) {
     core_state<PipeState>().reserved_events[int(event)] &= ~(1 << id);
 }
 
+int allocate_mutex() {
+    enter("AllocMutexID");
+    require_architecture({3510});
+    uint32_t& taken = core_state<Mutexes>().taken;
+    const int id = __builtin_ctz(~taken);
+    if (id >= kUserMutexes) fail(Rule::Capacity, "all %d mutex ids are taken", kUserMutexes);
+    taken |= 1u << id;
+    return id;
+}
+
+void release_mutex(int id) {
+    enter("ReleaseMutexID");
+    require_range("the mutex id", id, 0, kUserMutexes - 1);
+    core_state<Mutexes>().taken &= ~(1u << id);
+}
+
 void* allocate_array(size_t bytes, int declaration) {
     Arrays& arrays = core_state<Arrays>();
     if (size_t(declaration) >= arrays.by_declaration.size()) arrays.by_declaration.resize(declaration + 1);
@@ -206,7 +283,7 @@ void* allocate_array(size_t bytes, int declaration) {
             fail(Rule::Unimplemented, "the simulator does not implement a __ubuf__ array declared after InitBuffer");
         }
         array = host_pointer(place(Space::UB, arrays.used, bytes));
-        arrays.used += uint32_t((bytes + 31) / 32 * 32);
+        arrays.used += uint32_t(whole_blocks(bytes));
     }
     return array;
 }

@@ -5,18 +5,29 @@
 
 namespace AscendC {
 class TPipe;
-}
+template <TPosition pos, uint32_t bufIDSize>
+class TBufPool;
+}  // namespace AscendC
 
 namespace sim {
 
+class Allocator;
+
 // The running core's TPipe lives in the runtime. A queue is an index into it.
 using Queue = int32_t;
+// So is a TBufPool. The TPipe itself is a pool of all the core's buffers.
+using Pool = int32_t;
+constexpr Pool kWholePipe = -1, kNoPool = -2;
 
 void open_pipe(AscendC::TPipe* pipe);
 void reset_pipe(bool destroys, bool drains);
 AscendC::TPipe* current_pipe();
-Address allocate_buffer(Space space, uint32_t bytes);
-Queue allocate_queue(AscendC::TPosition source, AscendC::TPosition target, int depth, int buffers, uint32_t bytes);
+Address allocate_buffer(Pool pool, Space space, uint32_t bytes);
+Pool allocate_pool(Pool parent, Space space, uint32_t bytes, int most_buffers);
+Pool share_pool(Pool shared, uint32_t bytes, int most_buffers);
+void reset_pool(Pool pool);
+Queue allocate_queue(Pool pool, AscendC::TPosition source, AscendC::TPosition target, int depth, int buffers,
+                     uint32_t bytes);
 Address take_buffer(Queue queue);
 void return_buffer(Queue queue, Address buffer);
 void enqueue(Queue queue, Address buffer);
@@ -26,6 +37,8 @@ bool has_idle_buffer(Queue queue);
 void free_queue_events(Queue queue);
 int find_event(AscendC::HardEvent event, bool reserves);
 void release_event(AscendC::HardEvent event, int id);
+int allocate_mutex();
+void release_mutex(int id);
 // A `__ubuf__` array of the kernel; the build turns its declaration into this call.
 void* allocate_array(size_t bytes, int declaration);
 uint32_t array_bytes(Space space);
@@ -64,7 +77,7 @@ public:
     void FreeAllEvent() { sim::free_queue_events(queue_); }
 
 private:
-    friend class TPipe;
+    friend class sim::Allocator;
     sim::Queue queue_ = -1;
 };
 
@@ -111,13 +124,57 @@ public:
     }
 
 private:
-    friend class TPipe;
+    friend class sim::Allocator;
     sim::Address address_;
 };
 
-class TPipe {
+}  // namespace AscendC
+
+namespace sim {
+
+// What TPipe and TBufPool have in common.
+class Allocator {
 public:
-    TPipe() { Init(); }
+    template <AscendC::TPosition src, AscendC::TPosition dst, int32_t depth, auto mask>
+    bool InitBuffer(AscendC::TQueBind<src, dst, depth, mask>& que, uint8_t num, uint32_t len) {
+        que.queue_ = allocate_queue(pool_, src, dst, depth, num, len);
+        return true;
+    }
+    template <AscendC::TPosition pos>
+    bool InitBuffer(AscendC::TBuf<pos>& buf, uint32_t len) {
+        buf.address_ = allocate_buffer(pool_, space_of(pos), len);
+        return true;
+    }
+    template <AscendC::TPosition pos, uint32_t bufIDSize>
+    bool InitBufPool(AscendC::TBufPool<pos, bufIDSize>& bufPool, uint32_t len) {
+        bufPool.pool_ = allocate_pool(pool_, space_of(pos), len, bufIDSize);
+        return true;
+    }
+    template <AscendC::TPosition pos, uint32_t bufIDSize>
+    bool InitBufPool(AscendC::TBufPool<pos, bufIDSize>& bufPool, uint32_t len, const Allocator& shareBuf) {
+        bufPool.pool_ = share_pool(shareBuf.pool_, len, bufIDSize);
+        return true;
+    }
+
+protected:
+    explicit Allocator(Pool pool) : pool_(pool) {}
+    Pool pool_;
+};
+
+}  // namespace sim
+
+namespace AscendC {
+
+template <TPosition pos, uint32_t bufIDSize = 4>
+class TBufPool : public sim::Allocator {
+public:
+    TBufPool() : Allocator(sim::kNoPool) {}
+    void Reset() { sim::reset_pool(pool_); }
+};
+
+class TPipe : public sim::Allocator {
+public:
+    TPipe() : Allocator(sim::kWholePipe) { Init(); }
     ~TPipe() {
         if (sim::current_pipe() == this) Destroy();
     }
@@ -128,17 +185,6 @@ public:
     void Reset() { sim::reset_pipe(false, false); }
     void Destroy() { sim::reset_pipe(true, true); }
     void DestroyWithoutPipeAll() { sim::reset_pipe(true, false); }
-
-    template <TPosition src, TPosition dst, int32_t depth, auto mask>
-    bool InitBuffer(TQueBind<src, dst, depth, mask>& que, uint8_t num, uint32_t len) {
-        que.queue_ = sim::allocate_queue(src, dst, depth, num, len);
-        return true;
-    }
-    template <TPosition pos>
-    bool InitBuffer(TBuf<pos>& buf, uint32_t len) {
-        buf.address_ = sim::allocate_buffer(sim::space_of(pos), len);
-        return true;
-    }
 
     TEventID FetchEventID(HardEvent event) { return TEventID(sim::find_event(event, false)); }
     template <HardEvent event>
@@ -154,6 +200,9 @@ public:
         sim::release_event(event, id);
     }
 };
+
+inline MutexID AllocMutexID() { return MutexID(sim::allocate_mutex()); }
+inline void ReleaseMutexID(MutexID id) { sim::release_mutex(id); }
 
 template <Hardware hard = Hardware::UB>
 class LocalMemAllocator {

@@ -52,6 +52,15 @@ inline GM_ADDR GetUserWorkspace(GM_ADDR workspace) { return workspace; }
 
 template <class T, class U>
 using IsSameType = std::is_same<T, U>;
+template <bool condition, class T, class U>
+using Conditional = std::conditional<condition, T, U>;
+
+namespace Std {
+using std::conditional, std::conditional_t, std::enable_if, std::enable_if_t, std::is_same, std::is_same_v;
+}
+
+constexpr uint32_t DivCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
+constexpr uint32_t AlignUp(uint32_t a, uint32_t b) { return DivCeil(a, b) * b; }
 
 [[noreturn]] inline void Trap() { sim::trap("Trap was called"); }
 
@@ -74,6 +83,8 @@ void DumpTensor(const Tensor<T>& tensor, uint32_t desc, uint32_t dumpSize) {
 
 #define g_coreType (ASCEND_IS_AIV ? ::AscendC::AIV : ::AscendC::AIC)
 #define ascendc_assert(condition, ...) ((condition) ? void() : ::sim::trap("the assertion " #condition " fails"))
+#undef assert
+#define assert(condition, ...) ascendc_assert(condition)
 #define ASCENDC_ASSERT(condition, ...) ascendc_assert(condition)
 #define ASSERT(condition) ascendc_assert(condition)
 

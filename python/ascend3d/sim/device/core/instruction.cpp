@@ -19,7 +19,10 @@ Core* core = nullptr;
 namespace {
 
 constexpr size_t kRecordsPerWrite = 4096;
+// These hold whatever the step limit: the record goes to disk, at 48 B an instruction.
 constexpr uint64_t kMostRecords = uint64_t(1) << 27;
+constexpr uint32_t kMostRecordsOfOneCore = uint32_t(1) << 25;
+constexpr int64_t kMostStepsBetweenRecords = UINT32_MAX;
 // Towards the step limit, so that an endless loop of instructions ends as soon as any other.
 constexpr int64_t kStepsPerInstruction = 128;
 
@@ -195,7 +198,7 @@ void spend(int64_t steps) {
 
 void emit(Instruction instruction) {
     instruction.site = core->site;
-    instruction.scalar_ops = uint32_t(std::min<int64_t>(core->steps - core->steps_at_last_record, UINT32_MAX));
+    instruction.scalar_ops = uint32_t(core->steps - core->steps_at_last_record);
     core->steps_at_last_record = core->steps;
     core->unwritten_records.push_back(instruction);
     ++core->record_count;
@@ -208,6 +211,10 @@ void write_records() {
     if (records_in_launch > kMostRecords) {
         fail(Rule::Hang, "the launch has issued over %" PRIu64 " instructions, the most that can be simulated",
              kMostRecords);
+    }
+    if (core->record_count > kMostRecordsOfOneCore) {
+        fail(Rule::Hang, "the core has issued over %u instructions, the most that can be simulated",
+             kMostRecordsOfOneCore);
     }
     FILE* file = open_in_folder("ab", "records", core->number);
     const size_t written = std::fwrite(records.data(), sizeof(Instruction), records.size(), file);
@@ -227,7 +234,13 @@ void*& core_slot(const void* key, void (*destroy)(void*)) {
 // The build puts a call at the head of each of the kernel's basic blocks.
 extern "C" void sim_charge(uint32_t instructions) {
     using namespace sim;
-    if (core && (core->steps += instructions) > launch.step_limit) {
+    if (!core) return;
+    core->steps += instructions;
+    if (core->steps - core->steps_at_last_record > kMostStepsBetweenRecords) {
+        fail(Rule::Hang, "the scalar unit is still looping after %" PRId64 " steps without any other instruction",
+             kMostStepsBetweenRecords);
+    }
+    if (core->steps > launch.step_limit) {
         fail(Rule::Hang, "the core is still running after %" PRId64 " steps; if it is meant to, raise step_limit",
              launch.step_limit);
     }
