@@ -5,24 +5,27 @@ from dataclasses import replace
 
 from ascend3d.chips import Chip
 from ascend3d.op_host.declaration import Problem
-from ascend3d.op_host.plan import Operand, Pad, Plan, Reshape, Step
+from ascend3d.op_host.plan import Operand, Pad, Permute, Plan, Reshape, Step
 from ascend3d.op_kernel.program import TensorType
-from ascend3d.op_kernel.sparse_conv.schedule import ELEMENT_BYTES, GATHER_SLOTS, Schedule
+from ascend3d.op_kernel.sparse_conv.schedule import (
+    C0,
+    ELEMENT_BYTES,
+    HANDOVER_SLOTS,
+    MAX_TILE_FILTERS,
+    Schedule,
+)
 
 # Load3D unfolds a gathered row with a stride of its 16-channel groups. It is fast for 1, 2 and 4.
 _TILE_CHANNELS = (16, 32, 64)
-# Two tiles of sums this wide fill L0C, and two of weights fill L0B.
-_MAX_TILE_FILTERS = 256
-_BIAS_BYTES = 2 * _MAX_TILE_FILTERS * 4
+_BIAS_BYTES = 4 * MAX_TILE_FILTERS
 
 
 @functools.lru_cache(maxsize=1024)
 def plan(problem: Problem, chip: Chip) -> Plan:
     """Choose the tiles from the channel counts and the size of L1."""
-    features, weight, pairs, _, bias = problem.shapes
+    features, weight, pairs, _, bias = (shape or () for shape in problem.shapes)
     dtype = problem.output_dtypes[0]
-    assert features is not None and weight is not None and pairs is not None
-    schedule = _schedule(weight, dtype, bias is not None, chip)
+    schedule = _schedule(weight, dtype, bool(bias), chip)
 
     filters = schedule.filter_tiles * schedule.tile_filters
     spare_channels = schedule.chunks * schedule.tile_channels - schedule.channels
@@ -32,10 +35,10 @@ def plan(problem: Problem, chip: Chip) -> Plan:
     )
     steps = (
         # The runtime takes no tensor without elements.
-        _padding(int(features[0] == 0), 0),
+        _padding(int(features[0] == 0), spare_channels if schedule.chunks > 1 else 0),
         weight_steps,
         _padding(int(pairs[0] == 0), 0),
-        (),
+        (Permute((1, 0)),),
         (),
     )
     inputs = tuple(
@@ -44,7 +47,7 @@ def plan(problem: Problem, chip: Chip) -> Plan:
         if shape is not None and kind is not None
     )
     output = TensorType(problem.output_shapes[0], dtype)
-    dynamic = (0, 0), (2, 0), (3, 1), (len(inputs), 0)
+    dynamic = (0, 0), (2, 0), (3, 0), (len(inputs), 0)
     module = "ascend3d.op_kernel.sparse_conv.gather_matmul"
     return Plan(module, schedule, schedule.cores, inputs, (output,), dynamic)
 
@@ -52,12 +55,20 @@ def plan(problem: Problem, chip: Chip) -> Plan:
 def _schedule(weight: tuple[int, ...], dtype: str, has_bias: bool, chip: Chip) -> Schedule:
     filters, taps, channels = weight
     tile_channels = next((n for n in _TILE_CHANNELS if n >= channels), _TILE_CHANNELS[-1])
-    filter_tiles = -(-filters // _MAX_TILE_FILTERS)
-    tile_filters = -(-filters // (16 * filter_tiles)) * 16
+    filter_tiles = -(-filters // MAX_TILE_FILTERS)
+    tile_filters = -(-filters // (C0 * filter_tiles)) * C0
     streamed = Schedule(
-        channels, filters, taps, tile_channels, tile_filters, False, dtype, has_bias, chip.cube_cores
+        channels,
+        filters,
+        taps,
+        tile_channels,
+        tile_filters,
+        False,
+        dtype,
+        has_bias,
+        chip.cube_cores,
     )
-    elements = 2 * GATHER_SLOTS * streamed.tile_elements + streamed.weight_depth * tile_filters
+    elements = 2 * HANDOVER_SLOTS * streamed.tile_elements + streamed.weight_depth * tile_filters
     fits = elements * ELEMENT_BYTES + _BIAS_BYTES <= chip.l1_bytes
     return replace(streamed, resident=fits and filter_tiles == 1)
 

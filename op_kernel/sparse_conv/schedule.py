@@ -4,14 +4,19 @@ from dataclasses import dataclass
 
 from ascend3d.op_kernel.sparse_conv import BLOCK_ROWS
 
+C0 = 16  # channels of one fractal
 ELEMENT_BYTES = 2
-GATHER_SLOTS = 4
+MAX_TILE_FILTERS = 128  # Four blocks of sums this wide fill L0C.
+LISTED_TAPS = 32  # whose pairs a vector core holds at once
+
+GATHER_SLOTS = 4  # tiles in each vector core's UB
+HANDOVER_SLOTS = 4  # pairs of tiles in L1
 STREAMED_WEIGHT_SLOTS = 4
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """One Mmad is `BLOCK_ROWS` x `tile_filters` x `tile_channels`. Row counts are run-time sizes."""
+    """One Mmad is `BLOCK_ROWS` x `tile_filters` x `tile_channels`."""
 
     channels: int
     filters: int

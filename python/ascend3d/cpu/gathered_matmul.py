@@ -22,6 +22,14 @@ _HAS_32_REGISTERS = VECTOR_BYTES == 64 or "sse2" not in _FEATURES
 _INDEX = ir.IntType(64)
 
 
+def _prefetch(builder: Any, pointer: Any, offset: int) -> None:
+    word = ir.IntType(32)
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+    address = builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [_INDEX(offset)])
+    prefetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], signature)
+    builder.call(prefetch, [address, word(0), word(3), word(1)])  # to read, into L1, as data
+
+
 def _tile(rows: int, vectors: int) -> Any:
     """An intrinsic that does `add_products` for `rows` pairs and `vectors` vectors of columns."""
 
@@ -58,6 +66,11 @@ def _tile(rows: int, vectors: int) -> Any:
             )
 
         sources = [builder.gep(a.data, [builder.mul(pair(row, 0), pitch)]) for row in range(rows)]
+        # Gathered rows follow no pattern that the processor could fetch ahead by itself.
+        for row in range(rows, 2 * rows):
+            coming = builder.gep(a.data, [builder.mul(pair(row, 0), pitch)])
+            for line in range(max(vectors * VECTOR_BYTES // 64, 1)):
+                _prefetch(builder, coming, 64 * line)
         targets = [vectors_of(c, pair(row, 1)) for row in range(rows)]
         sums = [
             [cgutils.alloca_once_value(builder, builder.load(at, align=1)) for at in target]

@@ -110,8 +110,9 @@ def _leaf_bit(j: int, k: int) -> int:
 
 
 @kernel(inline="always")
-def _voxel_bit(j: int, k: int) -> int:
-    return (j & 7) << 3 | k & 7
+def place_in_leaf(i: int, j: int, k: int) -> int:
+    """From 0 to 511: the mask word, and in the low six bits the bit."""
+    return (i & 7) << 6 | (j & 7) << 3 | k & 7
 
 
 @kernel(forceinline=True, _nrt=False)
@@ -121,8 +122,15 @@ def _child(level: np.ndarray, parent: int, bit: int) -> int:
 
 
 @kernel(forceinline=True, _nrt=False)
-def _row_in_leaf(leaves: np.ndarray, leaf: int, i: int, j: int, k: int) -> int:
-    at, word, bit = np.uint64(leaf), i & 7, _voxel_bit(j, k)
+def is_active(leaves: np.ndarray, leaf: int, place: int) -> int:
+    """1 if the leaf has a voxel at `place`, else 0."""
+    return (leaves[np.uint64(leaf), np.uint64(place >> 6)] >> (place & 63)) & 1
+
+
+@kernel(forceinline=True, _nrt=False)
+def row_in_leaf(leaves: np.ndarray, leaf: int, place: int) -> int:
+    """The row of the leaf's voxel at `place`, or -1."""
+    at, word, bit = np.uint64(leaf), place >> 6, place & 63
     mask = leaves[at, np.uint64(word)]
     # For word 0 the shift is 63, which leaves the unused top bit.
     before = (leaves[at, _COUNTS] >> 9 * ((word - 1) & 7)) & 511
@@ -152,12 +160,9 @@ def find_node(slots: np.ndarray, keys: np.ndarray, grid: int, i: int, j: int, k:
 
 
 @kernel(forceinline=True, _nrt=False)
-def find_row(
-    nodes: np.ndarray, twigs: np.ndarray, leaves: np.ndarray, node: int, i: int, j: int, k: int
-) -> int:
-    """The row of a voxel that `node` covers, or -1."""
-    leaf = _child(twigs, _child(nodes, node, _twig_bit(i, j)), _leaf_bit(j, k))
-    return _row_in_leaf(leaves, leaf, i, j, k)
+def find_leaf(nodes: np.ndarray, twigs: np.ndarray, node: int, i: int, j: int, k: int) -> int:
+    """The leaf of a voxel that `node` covers, or 0."""
+    return _child(twigs, _child(nodes, node, _twig_bit(i, j)), _leaf_bit(j, k))
 
 
 @kernel(forceinline=True, _nrt=False)
@@ -172,19 +177,22 @@ def _mark_nodes(
     voxels: np.ndarray, parents: np.ndarray, slots: np.ndarray, keys: np.ndarray, nodes: np.ndarray
 ) -> int:
     """Returns the number of nodes, or 0 if they do not fit."""
-    count = 1
+    count, node, last_grid, last_i, last_j, last_k = 1, 0, -1, 0, 0, 0
     for at in range(len(voxels)):
         grid, i, j, k = read_voxel(voxels, at)
-        slot = _find_slot(slots, keys, grid, i >> 7, j >> 7, k >> 7)
-        if slots[slot] == 0:
-            if count == len(keys):
-                return 0
-            keys[count, 0], keys[count, 1] = grid, i >> 7
-            keys[count, 2], keys[count, 3] = j >> 7, k >> 7
-            slots[slot] = count
-            count += 1
-        parents[at] = slots[slot]
-        nodes[np.uint64(slots[slot]), _MASK] |= 1 << _twig_bit(i, j)
+        if (grid ^ last_grid) | ((i ^ last_i) | (j ^ last_j) | (k ^ last_k)) >> 7:
+            last_grid, last_i, last_j, last_k = grid, i, j, k
+            slot = _find_slot(slots, keys, grid, i >> 7, j >> 7, k >> 7)
+            if slots[slot] == 0:
+                if count == len(keys):
+                    return 0
+                keys[count, 0], keys[count, 1] = grid, i >> 7
+                keys[count, 2], keys[count, 3] = j >> 7, k >> 7
+                slots[slot] = count
+                count += 1
+            node = slots[slot]
+        parents[at] = node
+        nodes[np.uint64(node), _MASK] |= 1 << _twig_bit(i, j)
     return count
 
 
@@ -216,7 +224,7 @@ def _mark_leaves(
     for at in range(len(voxels)):
         _, i, j, k = read_voxel(voxels, at)
         leaf = _child(twigs, np.int64(parents[at]), _leaf_bit(j, k))
-        leaves[np.uint64(leaf), np.uint64(i & 7)] |= 1 << _voxel_bit(j, k)
+        leaves[np.uint64(leaf), np.uint64(i & 7)] |= 1 << (place_in_leaf(i, j, k) & 63)
         parents[at] = leaf
     total = 0
     for leaf in range(len(leaves)):
@@ -228,7 +236,7 @@ def _mark_leaves(
         total += count + _count_bits(leaves[leaf, 7])
     for at in range(len(voxels)):
         _, i, j, k = read_voxel(voxels, at)
-        parents[at] = _row_in_leaf(leaves, np.int64(parents[at]), i, j, k)
+        parents[at] = row_in_leaf(leaves, np.int64(parents[at]), place_in_leaf(i, j, k))
     return total
 
 
@@ -246,7 +254,8 @@ def _find_rows(
 ) -> None:
     for at in range(lo, hi):
         grid, i, j, k = read_voxel(voxels, at)
-        rows[at] = find_row(nodes, twigs, leaves, find_node(slots, keys, grid, i, j, k), i, j, k)
+        leaf = find_leaf(nodes, twigs, find_node(slots, keys, grid, i, j, k), i, j, k)
+        rows[at] = row_in_leaf(leaves, leaf, place_in_leaf(i, j, k))
 
 
 @kernel

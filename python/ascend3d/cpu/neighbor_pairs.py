@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ascend3d.cpu.index_tree import IndexTree, find_node, find_row, read_voxel
+from ascend3d.cpu.index_tree import (
+    IndexTree,
+    find_leaf,
+    find_node,
+    is_active,
+    place_in_leaf,
+    read_voxel,
+    row_in_leaf,
+)
 from ascend3d.cpu.parallel import kernel, parallel_for
 from ascend3d.memory import require_memory
 from ascend3d.op_host.shapes import INT32_MAX
@@ -54,10 +62,10 @@ def match(fine: np.ndarray, stencil: Stencil, coarse: IndexTree) -> list[Links]:
     pieces = {}
 
     def search(lo: int, hi: int) -> None:
-        scratch = np.empty((min(chunk, hi - lo) * lookups, 3), np.int32)
+        scratch = np.empty((3, min(chunk, hi - lo) * lookups), np.int32)
         for first in range(lo, hi, chunk):
             count = _match(first, min(first + chunk, hi), scratch, fine, *stencil, *coarse)
-            pieces[first] = Links(*scratch[:count].T.copy())
+            pieces[first] = Links(*scratch[:, :count].copy())
 
     if len(fine):
         parallel_for(search, len(fine), grain=chunk // 8)
@@ -160,20 +168,30 @@ def _match(
     twigs: np.ndarray,
     leaves: np.ndarray,
 ) -> int:
+    low_i = low_j = low_k = 0  # Steps never add to a quotient.
+    for step in range(len(steps)):
+        low_i, low_j = min(low_i, steps[step, 1]), min(low_j, steps[step, 2])
+        low_k = min(low_k, steps[step, 3])
     count = 0
     for row in range(lo, hi):
         grid, base_i, base_j, base_k, begin, end = _locate(fine, row, stride, padding, groups)
         home = find_node(slots, keys, grid, base_i, base_j, base_k)
+        leaf = find_leaf(nodes, twigs, home, base_i, base_j, base_k)
+        crossed = (base_i ^ (base_i + low_i)) | (base_j ^ (base_j + low_j))
+        crossed |= base_k ^ (base_k + low_k)
         for step in range(begin, end):
             i, j, k = base_i + steps[step, 1], base_j + steps[step, 2], base_k + steps[step, 3]
-            node = home
-            if ((i ^ base_i) | (j ^ base_j) | (k ^ base_k)) >> 7:
-                node = find_node(slots, keys, grid, i, j, k)
-            found = find_row(nodes, twigs, leaves, node, i, j, k)
+            if crossed >> 3:
+                node = find_node(slots, keys, grid, i, j, k) if crossed >> 7 else home
+                leaf = find_leaf(nodes, twigs, node, i, j, k)
             # Always write, and keep it only on a hit: a branch here would be a coin toss.
-            at = np.uint64(count)
-            links[at, 0], links[at, 1], links[at, 2] = row, found, steps[step, 0]
-            count += found >= 0
+            at, place = np.uint64(count), place_in_leaf(i, j, k)
+            links[0, at], links[1, at], links[2, at] = row, leaf, steps[step, 0] << 9 | place
+            count += is_active(leaves, leaf, place)
+    # Most lookups miss, so rows are counted only now.
+    for link in range(count):
+        links[1, link] = row_in_leaf(leaves, links[1, link], links[2, link] & 511)
+        links[2, link] >>= 9
     return count
 
 
