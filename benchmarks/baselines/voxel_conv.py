@@ -1,8 +1,8 @@
 """The schedule of VoxelConv's specification, in stock DSL calls: the baseline of the NPU ratios.
 
 Tiles of 16 pixels by BN filters are numbered over images and groups, and dealt to the cores in
-turn. Each tile loads its own input rows and filters, BC channels at a time. Every buffer is
-doubled where two slots fit, so copies overlap the arithmetic.
+turn. Each tile loads its own input rows and filters, BC channels at a time. Every operand
+buffer has as many slots as fit, up to four, so copies overlap the arithmetic and each other.
 """
 
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ from ascend3d.sim.dsl import run_program
 BM = 16
 CORES = 32
 L0_BYTES = 64 * 1024
+L1_BYTES = 512 * 1024
+MOST_SLOTS = 4
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,14 @@ class Parameters:
             groups=self.groups,
         )
 
+    @property
+    def slots(self) -> tuple[int, ...]:
+        """How many operands of a step fit L1, L0A and L0B."""
+        k = self.weight_shape[2] * self.weight_shape[3] * self.bc
+        (window,) = self.spec.fmap_l1_shape(tile=(BM, self.bc))
+        room = (L1_BYTES // (window + k * self.bn), L0_BYTES // (BM * k), L0_BYTES // (k * self.bn))
+        return tuple(min(elements // 2, MOST_SLOTS) for elements in room)
+
 
 def build(parameters: Parameters) -> Any:
     spec, bn, bc = parameters.spec, parameters.bn, parameters.bc
@@ -52,13 +62,13 @@ def build(parameters: Parameters) -> Any:
     tiles = spec.batch_size * spec.groups * m_tiles * n_tiles
     k = spec.kernel_height * spec.kernel_width * bc
     window = spec.fmap_l1_shape(tile=(BM, bc))
-    right_slots = 2 if 2 * k * bn * 2 <= L0_BYTES else 1
+    l1_slots, left_slots, right_slots = parameters.slots
 
     @cb.kernel
     def specified_conv(x: cb.Tensor, weight: cb.Tensor, y: cb.Tensor):
-        rows = cb.Channel(cb.MemLoc.L1, window, spec.dtype, depth=2, data_format="nd")
-        filters = cb.Channel(cb.MemLoc.L1, (k, bn), spec.dtype, depth=2, data_format="zn")
-        lefts = cb.Channel(cb.MemLoc.L0A, (BM, k), spec.dtype, depth=2, data_format="nz")
+        rows = cb.Channel(cb.MemLoc.L1, window, spec.dtype, depth=l1_slots, data_format="nd")
+        filters = cb.Channel(cb.MemLoc.L1, (k, bn), spec.dtype, depth=l1_slots, data_format="zn")
+        lefts = cb.Channel(cb.MemLoc.L0A, (BM, k), spec.dtype, depth=left_slots, data_format="nz")
         rights = cb.Channel(cb.MemLoc.L0B, (k, bn), spec.dtype, depth=right_slots, data_format="zn")
         sums = cb.Channel(cb.MemLoc.L0C, (BM, bn), cb.dtypes.float32, depth=2, data_format="nz")
 
@@ -97,10 +107,12 @@ def specified_conv(
     bn: int = 16,
     bc: int = 16,
 ) -> torch.Tensor:
-    """Run the baseline inside `simulate`."""
+    """Run the baseline inside `simulate`. A tile that does not fit the chip is a `ValueError`."""
     dtype = str(x.dtype).removeprefix("torch.")
     shapes = tuple(x.shape), tuple(weight.shape)
     parameters = Parameters(*shapes, dtype, stride, padding, dilation, groups, bn, bc)
+    if 0 in parameters.slots:
+        raise ValueError(f"the tile ({BM}, {bn}, {bc}) does not fit the chip's buffers")
     y_shape = parameters.spec.output_shape
     tensors = tuple(TensorType(shape, dtype) for shape in (*shapes, y_shape))
     (y,) = run_program(

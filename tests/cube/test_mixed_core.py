@@ -14,7 +14,8 @@ __simd_vf__ inline void fill(__ubuf__ half* rows, int stores) {
     sim::VectorFunction vector_function;
     vector_half twos;
     asc_duplicate_scalar(twos, half(2));
-    for (int i = 0; i < stores; ++i) asc_storealign(rows + i * 128, twos, asc_create_mask_b16(PAT_ALL));
+    const vector_bool all = asc_create_mask_b16(PAT_ALL);
+    for (int i = 0; i < stores; ++i) asc_storealign(rows + i * 128, twos, all);
 }
 
 extern "C" __global__ __vector__ void gather(__gm__ half* x, __gm__ half* y, int stores, int left,
