@@ -316,6 +316,12 @@ FAULTS = {
     "pipe_the_core_lacks": Fault(
         "unsupported", "no M pipe", "if (!ok) PipeBarrier<PIPE_M>(); // <-"
     ),
+    "form_the_simulator_lacks": Fault(
+        "unimplemented",
+        "asc_copy_gm2ub: the simulator implements the strided form only",
+        "if (!ok) asc_copy_gm2ub(raw, x_address, 1, 32, 0, 0); // <-",
+        soc="ascend950",
+    ),
     "division_by_zero": Fault("crash", "division by zero", "y.SetValue(0, choice / ok); // <-"),
     "trap": Fault("crash", "assertion ok == 1", 'ascendc_assert(ok == 1, "text"); // <-'),
     "illegal_instruction": Fault("crash", "crashed", "if (!ok) __builtin_trap(); // <-"),

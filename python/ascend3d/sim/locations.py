@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 import subprocess
 from collections.abc import Sequence
@@ -45,7 +46,7 @@ def call_stacks(
         if line.startswith("0x"):
             stacks.append([])
         elif frame := _FRAME.fullmatch(line):
-            file = _BUILD_FOLDER.sub("", frame[1])
+            file = os.path.normpath(_BUILD_FOLDER.sub("", frame[1]))
             if not file.startswith((str(DEVICE), "/usr/include/", "<entry>", "??")):
                 stacks[-1].append(Location(file, int(frame[2])))
     return [stack or [fallback] for stack in stacks]
