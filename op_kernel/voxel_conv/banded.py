@@ -91,7 +91,7 @@ class Core:
         self.banks = ring(cb.MemLoc.L1, bank, schedule.filter_slots, "zn")
         self.lefts = ring(cb.MemLoc.L0A, (m, k), schedule.left_slots, "nz")
         self.rights = ring(cb.MemLoc.L0B, (k, n), schedule.right_slots, "zn")
-        self.sums = ring(cb.MemLoc.L0C, (m, n * schedule.band_tiles), 2, "nz")
+        self.sums = ring(cb.MemLoc.L0C, (m * schedule.band_tiles, n), 2, "nz")
         self.biases = BiasTable(bias, n, ceil_div(schedule.lead, schedule.stages) + 1)
 
     @cb.jit
@@ -267,8 +267,11 @@ class Core:
         plane = index // schedule.row_steps * (schedule.channels // C0)
         filter_row = index % schedule.row_steps * schedule.filter_rows
         tap = (part * schedule.loaded_filter_rows + filter_row) * width.taps
-        right = cb.reinterpret(self.rights.produce(), shape=(k, n))
-        cb.mem_copy(right, dsl.view(bank, (k, n), (plane * conv.taps + tap) * (n * PIXEL_BYTES)))
+        filters = band.filters if conv.filters % n else n  # A constant saves scalar work.
+        right = cb.reinterpret(self.rights.produce(), shape=(k, filters))
+        cb.mem_copy(
+            right, dsl.view(bank, (k, filters), (plane * conv.taps + tap) * (n * PIXEL_BYTES))
+        )
 
         _, visible, top, loaded = self.input_of(band, part)
         rows = loaded
@@ -304,7 +307,7 @@ class Core:
                 count=count,
                 channels=schedule.channels,
             )
-            sums = dsl.view(total, (count, n), pixel * (n * SUM_BYTES))
+            sums = dsl.view(total, (count, filters), pixel * (n * SUM_BYTES))
             multiply(sums, left, right, table, first_step)
 
     @cb.jit

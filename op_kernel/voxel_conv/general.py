@@ -97,7 +97,10 @@ def build(schedule: General) -> Any:
                 left = cb.reinterpret(lefts.produce(), shape=(pixels, C0))
                 plane = (image * conv.groups + group) * conv.channels + channel
                 load_tap(left, runs.produce(), x, plane, channels, (d, h, w), tap, pixels)
-                staged, right = taps.produce(), rights.produce()
+                staged, right = (
+                    taps.produce(),
+                    cb.reinterpret(rights.produce(), shape=(C0, filters)),
+                )
                 dsl.load_filters(
                     staged,
                     weight,
@@ -107,8 +110,8 @@ def build(schedule: General) -> Any:
                     filter_shape=(conv.channels, 1),
                     slots=bn,
                 )
-                cb.mem_copy(right, staged)
-                part = cb.reinterpret(total, shape=(pixels, bn))
+                cb.mem_copy(right, cb.reinterpret(staged, shape=(C0, filters)))
+                part = cb.reinterpret(total, shape=(pixels, filters))
                 multiply(part, left, right, table, step == 0)
 
             at = (image * all_filters + first_filter) * conv.output_volume

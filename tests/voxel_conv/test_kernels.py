@@ -99,6 +99,14 @@ def test_corners_through_the_public_function(case):
     assert len(run.launches) == 1
 
 
+def test_a_deep_layer_is_estimated_near_cube_peak_and_never_beyond():
+    x, weight, _ = Case((4, 256, 62, 54), (256, 256, 3, 3), {}).tensors()
+    with simulate("ascend950") as run:
+        y = voxel_conv(x, weight, padding=1)
+    peak_cycles = y.numel() * weight[0].numel() / (CHIP.cube_cores * 4096)
+    assert 0.88 < peak_cycles / run.cycles < 1
+
+
 def test_a_non_finite_input_reaches_only_the_outputs_that_read_it():
     case = BANDED["depthwise, many groups for each core"][0]
     x, weight, bias = case.tensors()
