@@ -68,6 +68,13 @@ def load_checkpoint(backbone: nn.Module, path: Path) -> None:
     backbone.load_state_dict(own)
 
 
+def randomise(backbone: nn.Module) -> None:
+    """Weights that keep the features' size. The usual ones count on trained normalisation."""
+    for weight in backbone.parameters():
+        if weight.dim() == 5:
+            nn.init.normal_(weight, std=(4 * weight.shape[-1]) ** -0.5)
+
+
 def run_stages(backbone: nn.Module, features: Tensor, indices: Tensor) -> Tensor:
     """Print what each stage gives, and return the bird's-eye map."""
     x, rows = ascend3d.spconv.SparseConvTensor(features, indices, SHAPE, 1), []
@@ -97,6 +104,8 @@ def main() -> None:
         points = read_points(scan, arguments.columns if raw else None) if scan else street_scene()
         if arguments.checkpoint:
             load_checkpoint(backbone, arguments.checkpoint)
+        else:
+            randomise(backbone)
     except (OSError, ValueError, RuntimeError, pickle.UnpicklingError) as error:
         sys.exit(f"error: {error}")
     # The network takes x, y, z and an intensity, which some scans lack.

@@ -16,6 +16,7 @@ from typing import Any
 import cannbotdsl as cb
 
 from ascend3d.op_kernel import dsl
+from ascend3d.op_kernel.dsl import Index
 from ascend3d.op_kernel.sparse_conv import BLOCK_ROWS
 from ascend3d.op_kernel.sparse_conv.schedule import (
     C0,
@@ -42,7 +43,7 @@ def build(schedule: Schedule) -> Any:
     )
 
     @cb.jit
-    def clear(rows):
+    def clear(rows: cb.Tensor) -> None:
         # Zero has the same bits in both dtypes, and the DSL has no bfloat16 constant.
         halves = cb.reinterpret(rows, cb.dtypes.float16)
         with cb.vf(mode="simd"):
@@ -52,20 +53,22 @@ def build(schedule: Schedule) -> Any:
                 cb.reg.vstore(halves, at, zeros, lanes)
 
     @cb.jit
-    def source(x, word, chunk):
+    def source(x: cb.Tensor, word: Index, chunk: Index) -> cb.Tensor:
         return cb.tile_slice(x[int64(cb.dtypes.uint32(word)), None], (1, length), (0, chunk))
 
     @cb.jit
-    def place(word):
+    def place(word: Index) -> Index:
         return int64(cb.dtypes.uint64(word) // WORD % BLOCK_ROWS)
 
     @cb.jit
-    def copy_row(rows, x, chunk, word):
+    def copy_row(rows: cb.Tensor, x: cb.Tensor, chunk: Index, word: Index) -> None:
         target = cb.tile_slice(rows.view(BLOCK_ROWS, bk), (1, length), (place(word), 0))
         cb.mem_copy(target, source(x, word, chunk))
 
     @cb.jit
-    def gather(rows, x, chunk, words, begin, end):
+    def gather(
+        rows: cb.Tensor, x: cb.Tensor, chunk: Index, words: cb.Tensor, begin: Index, end: Index
+    ) -> None:
         for at in range(begin, end - 1, 2):
             one, other = words[at], words[at + 1]
             low, high = min(one, other), max(one, other)
@@ -81,17 +84,17 @@ def build(schedule: Schedule) -> Any:
             copy_row(rows, x, chunk, words[end - 1])
 
     @cb.jit
-    def own_items(starts):
+    def own_items(starts: cb.Tensor) -> tuple[Index, Index, int]:
         """The range of this core's work. An item is two blocks and one tile of filters."""
         return cb.get_block_idx(), starts.shape[0] // 2 * schedule.filter_tiles, schedule.cores
 
     @cb.jit
-    def is_multiplied(begin, end, tap, steps):
+    def is_multiplied(begin: Index, end: Index, tap: Index, steps: Index) -> Any:
         """Blocks without any pairs multiply zeros once, to give their sums a value."""
         return begin < end or (steps == 0 and tap == schedule.taps - 1)
 
     @cb.jit
-    def run_vector_core(x, pairs, starts, handed):
+    def run_vector_core(x: cb.Tensor, pairs: cb.Tensor, starts: cb.Tensor, handed: Any) -> None:
         ub = cb.MemLoc.UB
         all_bounds = cb.Channel(ub, (3, LISTED_TAPS), cb.dtypes.int32, depth=2)
         lists = cb.Channel(ub, (LISTED_TAPS * BLOCK_ROWS,), int64, depth=2)
@@ -128,7 +131,9 @@ def build(schedule: Schedule) -> Any:
                         steps += 1
 
     @cb.jit
-    def run_cube_core(weight, starts, bias, y, handed):
+    def run_cube_core(
+        weight: cb.Tensor, starts: cb.Tensor, bias: Any, y: cb.Tensor, handed: Any
+    ) -> None:
         l1, nd2nz = cb.MemLoc.L1, cb.make_copy_engine(format_transform="nd2nz")
         if cb.const_expr(schedule.resident):
             bank = cb.Channel(l1, (bn, schedule.weight_depth), dtype, depth=1).produce()
@@ -195,7 +200,14 @@ def build(schedule: Schedule) -> Any:
                     )
 
     @cb.jit
-    def convolve(x, weight, pairs, starts, bias, y):
+    def convolve(
+        x: cb.Tensor,
+        weight: cb.Tensor,
+        pairs: cb.Tensor,
+        starts: cb.Tensor,
+        bias: Any,
+        y: cb.Tensor,
+    ) -> None:
         # The DSL gives each kind of core the instructions that are its own, so the two run at once.
         handed = cb.Channel(
             cb.MemLoc.L1,
@@ -211,7 +223,7 @@ def build(schedule: Schedule) -> Any:
     @cb.kernel
     def sparse_conv(
         x: cb.Tensor, weight: cb.Tensor, pairs: cb.Tensor, starts: cb.Tensor, y: cb.Tensor
-    ):
+    ) -> None:
         convolve(x, weight, pairs, starts, None, y)
 
     @cb.kernel
@@ -222,11 +234,13 @@ def build(schedule: Schedule) -> Any:
         starts: cb.Tensor,
         bias: cb.Tensor,
         y: cb.Tensor,
-    ):
+    ) -> None:
         convolve(x, weight, pairs, starts, bias, y)
 
     @cb.host
-    def launch(x: cb.Tensor, weight: cb.Tensor, pairs: cb.Tensor, starts: cb.Tensor, y: cb.Tensor):
+    def launch(
+        x: cb.Tensor, weight: cb.Tensor, pairs: cb.Tensor, starts: cb.Tensor, y: cb.Tensor
+    ) -> None:
         sparse_conv[schedule.cores](x, weight, pairs, starts, y)
 
     @cb.host
@@ -237,7 +251,7 @@ def build(schedule: Schedule) -> Any:
         starts: cb.Tensor,
         bias: cb.Tensor,
         y: cb.Tensor,
-    ):
+    ) -> None:
         sparse_conv_bias[schedule.cores](x, weight, pairs, starts, bias, y)
 
     return launch_bias if schedule.has_bias else launch

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import ascend3d.sparse as fvdb
+from ascend3d.cpu.index_tree import build_tree
 from ascend3d.sparse import VDBTensor, nn
 from ascend3d.testing.comparison import compare
 from tests.sparse.support import cells, dense_convolution, random_tensor, threads, voxel_set
@@ -136,7 +137,7 @@ def test_neighbours_across_the_int32_limits_do_not_wrap():
     assert layer_of_ones(3, 2)(x).grid.ijk.jdata[:, 0].tolist() == [-(2**30), 2**30 - 1, 2**30]
 
 
-def test_autocast_and_compile():
+def test_autocast():
     x = random_tensor(dtype=torch.float32)
     layer = nn.SparseConv3d(3, 4, 3, 2)
     with torch.autocast("cpu", torch.bfloat16):
@@ -144,8 +145,19 @@ def test_autocast_and_compile():
     assert lowered.dtype == torch.bfloat16
     lowered.sum().backward()
     assert layer.weight.grad.dtype == torch.float32
-    compiled = torch.compile(layer, backend="aot_eager")
-    assert_close(compiled(random_tensor(dtype=torch.float32)).jdata, layer(x).jdata)
+
+
+def test_compile_leaves_the_topology_alone(monkeypatch):
+    model = torch.nn.Sequential(nn.MaxPool(2), nn.SparseConv3d(3, 4, 3, 2)).double()
+    expected, x, traced = model(random_tensor()).jdata, random_tensor(), []
+
+    def spy(voxels):
+        traced.append(torch.compiler.is_compiling())
+        return build_tree(voxels)
+
+    monkeypatch.setattr("ascend3d.sparse.topology.build_tree", spy)
+    assert_close(torch.compile(model, backend="aot_eager")(x).jdata, expected)
+    assert traced == [False, False]
 
 
 def test_output_grids_of_fvdb(shared_data):

@@ -55,7 +55,10 @@ def test_iteration_and_row_masks():
     assert_members(jagged[jagged > 5], [part[part > 5] for part in parts])
 
 
-@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lt", "le", "gt", "ge", "eq", "ne"])
+@pytest.mark.parametrize(
+    "name",
+    ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lt", "le", "gt", "ge", "eq", "ne"],
+)
 def test_arithmetic_is_member_by_member(name):
     function, parts = getattr(operator, name), members()
     jagged, row = JaggedTensor(parts), torch.tensor([1.0, 2, 3], dtype=torch.float64)

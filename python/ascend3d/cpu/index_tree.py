@@ -83,9 +83,11 @@ def _node_order(keys: np.ndarray) -> np.ndarray:
     return np.lexsort((tile_j << 35 | tile_k << 15 | place, grid << 20 | tile_i))
 
 
-@intrinsic
-def _count_bits(_: Any, word: Any) -> Any:
+def _type_count_bits(_: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+_count_bits: Any = intrinsic(_type_count_bits)
 
 
 @kernel(inline="always")

@@ -54,9 +54,9 @@ def gradients(
         raise ValueError("grad, features, weight and starts must be those of one sparse_conv call")
     grad_features, grad_weight = features.new_empty(0), weight.new_empty(0)
     if for_features:
-        backwards = _checked_table(
-            *map(torch.from_numpy, transposed_table(*table, len(features))), len(grad)
-        )
+        backwards = transposed_table(*table, len(features))
+        if _find_fault(*backwards, len(grad)):
+            raise ValueError("pairs must not repeat an input row within a tap")
         grad_features = _convolve(grad, weight.permute(1, 0, 2), *backwards, None)[: len(features)]
     if for_weight:
         x, dy = _widened(features), _in_whole_vectors(grad)

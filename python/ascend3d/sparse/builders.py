@@ -125,7 +125,8 @@ def sparse_grid_from_mesh(
     if (faulty := ((corners < 0) | (corners >= counts)).any(1)).any():
         face = faulty.argmax()
         raise ValueError(
-            f"faces must name vertices from 0 to {counts[face, 0] - 1}, got {corners[face].tolist()}"
+            f"faces must name vertices from 0 to {counts[face, 0] - 1}, "
+            f"got {corners[face].tolist()}"
         )
     triangles = ijk.numpy()[corners + points.joffsets.numpy()[meshes, None]]
     low, high = triangles.min(initial=0), triangles.max(initial=0)

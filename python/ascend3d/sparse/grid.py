@@ -12,6 +12,7 @@ from ascend3d.cpu.index_tree import grid_bounds
 from ascend3d.data.arguments import as_count
 from ascend3d.memory import require_memory
 from ascend3d.ops.registration import require_tensor
+from ascend3d.sparse.compiling import uncompiled
 from ascend3d.sparse.coordinates import Frames, as_triples, to_voxels
 from ascend3d.sparse.geometry import Geometry, per_axis
 from ascend3d.sparse.jagged import JaggedTensor, as_mask, as_rows, select_members
@@ -220,6 +221,7 @@ class GridBatch:
         sizes, origins = self.frames.sizes, self.frames.origins
         return self._from_voxels(corners, Frames(sizes, origins - sizes / 2))
 
+    @uncompiled
     def conv_grid(
         self, kernel_size: PerAxis, stride: PerAxis = 1, transposed: bool = False
     ) -> "GridBatch":
@@ -243,6 +245,7 @@ class GridBatch:
             )
         return GridBatch(topology, Frames(sizes, self.frames.origins), self.device)
 
+    @uncompiled
     def neighbor_table(
         self,
         kernel_size: PerAxis,
@@ -252,8 +255,8 @@ class GridBatch:
     ) -> NeighborTable:
         """The table of a convolution to `out_grid`, by default `conv_grid`'s.
 
-        It is built once, kept with the grid and pickled with it. So a `DataLoader` worker that calls
-        this spares the training process the work.
+        It is built once, kept with the grid and pickled with it. So a `DataLoader` worker that
+        calls this spares the training process the work.
         """
         geometry = _conv_geometry(kernel_size, stride)
         if out_grid is None:
@@ -275,7 +278,7 @@ class GridBatch:
         """The largest value among the voxels of each window `stride * o + [0, pool_factor)`.
 
         Stride 0 means `pool_factor`, and the coarse grid is by default `coarsened_grid(stride)`.
-        The first maximum in i, j, k order takes the gradient. A window without voxels gives `empty`.
+        The first maximum in i, j, k order takes the gradient. An empty window gives `empty`.
         """
         values, outputs, coarse, _ = self._windows(pool_factor, data, stride, coarse_grid)
         if not values.is_floating_point():
@@ -448,7 +451,7 @@ class GridBatch:
     def _weighted_corners(
         self, points: JaggedTensor, values: Tensor, from_points: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """For each voxel around each point: the weighted row of `values`, the point and the voxel."""
+        """For each voxel around each point: the weighted row of `values`, point and voxel."""
         points = points.detach().cpu()
         corners = self.topology.find_around(self.frames.locate("points", points, 0), 2, 1)
         at, corner = np.nonzero(corners >= 0)

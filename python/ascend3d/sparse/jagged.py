@@ -61,7 +61,7 @@ class JaggedTensor:
     """A batch of tensors that differ in their first dimension only, stored end to end.
 
     Members may be empty, and of any dtype. Arithmetic and comparisons take a number, a tensor that
-    broadcasts against `jdata`, or a jagged tensor with the same lengths. Gradients flow through all.
+    broadcasts against `jdata`, or a jagged tensor with the same lengths. Gradients flow.
 
     Args:
         tensors: A list of tensors, or one tensor, which makes a batch of one.

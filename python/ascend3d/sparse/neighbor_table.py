@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ascend3d.cpu.neighbor_pairs import Links, sort_into_table, transposed_table
 from ascend3d.ops.sparse_conv import sparse_conv
+from ascend3d.sparse.compiling import uncompiled
 
 
 class NeighborTable:
@@ -37,6 +38,7 @@ class NeighborTable:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_on_device": {}}
 
+    @uncompiled
     def tensors(self, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
         """The `pairs` and `starts` that `ascend3d.sparse_conv` takes. Do not modify them."""
         device = torch.device(device)
@@ -47,6 +49,7 @@ class NeighborTable:
                 self._on_device[device] = pairs.to(device), starts.to(device)
         return self._on_device[device]
 
+    @uncompiled
     def transposed(self) -> "NeighborTable":
         """The table that runs the same pairs from outputs to inputs."""
         if self._transposed is None:

@@ -9,6 +9,7 @@ from ascend3d.cpu.index_tree import IndexTree, build_tree, find_rows, list_voxel
 from ascend3d.cpu.neighbor_pairs import Links, match, reach
 from ascend3d.memory import require_memory
 from ascend3d.op_host.shapes import INT32_MAX
+from ascend3d.sparse.compiling import uncompiled
 from ascend3d.sparse.geometry import INT32_MIN, Geometry, Triple, stencil_of
 from ascend3d.sparse.neighbor_table import NeighborTable
 
@@ -54,6 +55,7 @@ class Topology:
         self._partners: list[tuple[Topology, Geometry, NeighborTable]] = []
 
     @classmethod
+    @uncompiled
     def merging(cls, voxels: np.ndarray) -> tuple["Topology", np.ndarray]:
         """The set of int32 (N, 4) voxels, and the row that each of them merged into."""
         if len(voxels) > INT32_MAX:
@@ -71,16 +73,19 @@ class Topology:
         return topology
 
     @property
+    @uncompiled
     def voxels(self) -> np.ndarray:
         """The voxel of each row, as int32 (count, 4)."""
         if self._voxels is None:
             self._voxels = list_voxels(self.tree, self.count)
         return self._voxels
 
+    @uncompiled
     def find(self, voxels: np.ndarray) -> np.ndarray:
         """The place in tree order of each of int32 (N, 4) voxels, or -1, as int64."""
         return find_rows(self.tree, voxels)
 
+    @uncompiled
     def find_around(self, voxels: np.ndarray, size: int, after: int) -> np.ndarray:
         """`find` for the cube of `size` that ends `after` voxels past each, as (N, size**3)."""
         geometry = Geometry((size,) * 3, padding=(after,) * 3)
@@ -90,10 +95,12 @@ class Topology:
             places[rows, geometry.taps - 1 - taps] = found
         return places
 
+    @uncompiled
     def equals(self, other: "Topology") -> bool:
         """Whether both have the same voxels in the same rows."""
         return self is other or np.array_equal(self.voxels, other.voxels)
 
+    @uncompiled
     def own_table(self, geometry: Geometry) -> NeighborTable:
         """The table of a submanifold convolution: from these voxels to themselves."""
         if geometry not in self._own_tables:
@@ -110,6 +117,7 @@ class Topology:
             self._own_tables[geometry] = table
         return self._own_tables[geometry]
 
+    @uncompiled
     def table_to(self, coarse: "Topology", geometry: Geometry) -> NeighborTable:
         """The table of a convolution from these voxels to `coarse`."""
         if coarse is self:
@@ -132,6 +140,7 @@ class Topology:
             return table
         return fine.table_to(self, geometry).transposed()
 
+    @uncompiled
     def reached_coarse(
         self, geometry: Geometry, shape: Triple | None = None
     ) -> tuple["Topology", NeighborTable]:

@@ -171,9 +171,9 @@ def jcat(tensors: Sequence[Any], dim: int | None = None) -> Any:
     """
     kind = _require_all(tensors, JaggedTensor, GridBatch, VDBTensor)
     if dim is None:
-        return {JaggedTensor: join_members, GridBatch: join_grids, VDBTensor: VDBTensor.cat}[kind](
-            tensors
-        )
+        if kind is VDBTensor:
+            return VDBTensor.cat(tensors)
+        return join_grids(tensors) if kind is GridBatch else join_members(tensors)
     if kind is VDBTensor and dim == 1:
         return VDBTensor.cat(tensors, 1)
     if kind is not JaggedTensor:

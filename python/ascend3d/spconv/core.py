@@ -12,6 +12,7 @@ from torch import Tensor
 from ascend3d.data.arguments import as_count
 from ascend3d.memory import require_memory
 from ascend3d.ops.registration import require_tensor
+from ascend3d.sparse.compiling import uncompiled
 from ascend3d.sparse.geometry import per_axis
 from ascend3d.sparse.topology import Topology
 
@@ -87,7 +88,7 @@ class SparseConvTensor:
         member, *coordinates = self.indices.to(self.features.device, torch.int64).unbind(1)
         if channels_first:
             dense = self.features.new_zeros(batch, channels, *shape)
-            dense[(member, slice(None), *coordinates)] = self.features
+            dense.movedim(1, -1)[(member, *coordinates)] = self.features
         else:
             dense = self.features.new_zeros(batch, *shape, channels)
             dense[(member, *coordinates)] = self.features
@@ -102,6 +103,7 @@ class SparseConvTensor:
 
     __radd__ = __add__
 
+    @uncompiled
     def topology(self) -> Topology:
         """The indexed sites, made anew if a model has edited `indices`, even in place."""
         self._require_matching_rows()
@@ -111,6 +113,7 @@ class SparseConvTensor:
             sites = self._sites = _Sites(_index(self.indices, bounds), self.indices, bounds)
         return sites.topology
 
+    @uncompiled
     def on_topology(
         self, features: Tensor, topology: Topology, spatial_shape: Sequence[int]
     ) -> "SparseConvTensor":

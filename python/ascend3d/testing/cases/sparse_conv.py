@@ -36,8 +36,7 @@ def make_inputs(
     rng: np.random.Generator, shapes: Shapes, attributes: Mapping[str, Any], in_order: bool = False
 ) -> list[np.ndarray | None]:
     """Standard normal values, and a random table with as many pairs as `pairs` has rows."""
-    features, weight, pairs, starts, bias = (*shapes, None)[:5]
-    assert features and weight and pairs and starts
+    features, weight, pairs, starts, bias = (shape or () for shape in (*shapes, None)[:5])
     taps, rows = starts[0], (starts[1] - 1) * BLOCK_ROWS
     per_tap = min(features[0], rows)
     if pairs[0] > taps * per_tap:
@@ -59,5 +58,5 @@ def make_inputs(
         rng.standard_normal(weight, np.float32),
         np.concatenate(table),
         np.stack(bounds),
-        None if bias is None else rng.standard_normal(bias, np.float32),
+        rng.standard_normal(bias, np.float32) if bias else None,
     ]
