@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from ascend3d.cpu.group_extremes import first_extreme_rows
 from ascend3d.sparse import JaggedTensor, jcat
+from ascend3d.sparse.segments import portable_extreme_rows
 
 LENGTHS = [3, 0, 2, 4, 0]
 
@@ -92,6 +94,15 @@ def test_half_sums_do_not_stall_and_nan_wins():
     values, indices = JaggedTensor(torch.tensor([1.0, torch.nan, 7])).jmax()
     assert values.jdata.isnan().all()
     assert indices.jdata.tolist() == [1]
+
+
+@pytest.mark.parametrize("largest", [True, False])
+def test_a_devices_route_to_extremes_equals_the_cpus(largest):
+    torch.manual_seed(0)
+    values, groups = torch.randint(3, (90, 20)).float(), torch.randint(30, (90,))
+    values[torch.rand(90, 20) < 0.1] = torch.nan
+    arguments = values, groups, 32, largest
+    assert torch.equal(portable_extreme_rows(*arguments), first_extreme_rows(*arguments))
 
 
 def test_gradients():

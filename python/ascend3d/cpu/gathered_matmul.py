@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ascend3d.cpu.parallel import kernel
+from ascend3d.cpu.prefetch import emit_prefetch
 
 _FEATURES = binding.get_host_cpu_features()
 VECTOR_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") else 16
@@ -20,14 +21,6 @@ VECTOR_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") el
 _HAS_32_REGISTERS = VECTOR_BYTES == 64 or "sse2" not in _FEATURES
 
 _INDEX = ir.IntType(64)
-
-
-def _prefetch(builder: Any, pointer: Any, offset: int) -> None:
-    word = ir.IntType(32)
-    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-    address = builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [_INDEX(offset)])
-    prefetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], signature)
-    builder.call(prefetch, [address, word(0), word(3), word(1)])  # to read, into L1, as data
 
 
 def _tile(rows: int, vectors: int) -> Any:
@@ -70,7 +63,7 @@ def _tile(rows: int, vectors: int) -> Any:
         for row in range(rows, 2 * rows):
             coming = builder.gep(a.data, [builder.mul(pair(row, 0), pitch)])
             for line in range(max(vectors * VECTOR_BYTES // 64, 1)):
-                _prefetch(builder, coming, 64 * line)
+                emit_prefetch(builder, coming, 64 * line)
         targets = [vectors_of(c, pair(row, 1)) for row in range(rows)]
         sums = [
             [cgutils.alloca_once_value(builder, builder.load(at, align=1)) for at in target]

@@ -18,6 +18,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from ascend3d.cpu.parallel import kernel, parallel_for
+from ascend3d.cpu.prefetch import prefetch
 
 _MASK, _FIRST = 0, 1  # The columns of a node or twig.
 _COUNTS, _FIRST_ROW = 8, 9  # The columns of a leaf, after its masks.
@@ -218,6 +219,15 @@ def _mark_twigs(
         parents[at] = twig
 
 
+@kernel(forceinline=True, _nrt=False)
+def _fetch_ahead(voxels: np.ndarray, parents: np.ndarray, leaves: np.ndarray, at: int) -> None:
+    """The leaves of a large grid outgrow the caches, and shuffled voxels visit them at random."""
+    ahead = np.uint64(min(at + 48, len(parents) - 1))
+    first = np.int64(parents[ahead]) * leaves.shape[1]
+    prefetch(leaves, first + (voxels[ahead, 1] & 7))
+    prefetch(leaves, first + _FIRST_ROW)
+
+
 @kernel
 def _mark_leaves(
     voxels: np.ndarray, parents: np.ndarray, twigs: np.ndarray, leaves: np.ndarray
@@ -225,9 +235,11 @@ def _mark_leaves(
     """Also turns `parents` into rows. Returns the number of rows."""
     for at in range(len(voxels)):
         _, i, j, k = read_voxel(voxels, at)
-        leaf = _child(twigs, np.int64(parents[at]), _leaf_bit(j, k))
-        leaves[np.uint64(leaf), np.uint64(i & 7)] |= 1 << (place_in_leaf(i, j, k) & 63)
-        parents[at] = leaf
+        parents[at] = _child(twigs, np.int64(parents[at]), _leaf_bit(j, k))
+    for at in range(len(voxels)):
+        _fetch_ahead(voxels, parents, leaves, at)
+        _, i, j, k = read_voxel(voxels, at)
+        leaves[np.uint64(parents[at]), np.uint64(i & 7)] |= 1 << (place_in_leaf(i, j, k) & 63)
     total = 0
     for leaf in range(len(leaves)):
         count = counts = 0
@@ -237,6 +249,7 @@ def _mark_leaves(
         leaves[leaf, _COUNTS], leaves[leaf, _FIRST_ROW] = counts, total
         total += count + _count_bits(leaves[leaf, 7])
     for at in range(len(voxels)):
+        _fetch_ahead(voxels, parents, leaves, at)
         _, i, j, k = read_voxel(voxels, at)
         parents[at] = row_in_leaf(leaves, np.int64(parents[at]), place_in_leaf(i, j, k))
     return total

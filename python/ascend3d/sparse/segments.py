@@ -1,7 +1,14 @@
-"""Reductions over groups of rows, in PyTorch operators that run on every device."""
+"""Reductions over groups of rows, on every device."""
+
+import math
 
 import torch
 from torch import Tensor
+
+from ascend3d.cpu.group_extremes import first_extreme_rows
+from ascend3d.sparse.compiling import uncompiled
+
+_cpu_extreme_rows = uncompiled(first_extreme_rows)
 
 
 def per_row(vector: Tensor, like: Tensor) -> Tensor:
@@ -43,12 +50,20 @@ def extreme_groups(
 
     That row alone takes the gradient. A NaN wins, as in `torch.max`.
     """
-    shape, plain = (count, *values.shape[1:]), values.detach()
-    index = per_row(groups.long(), values).expand_as(values)
+    width = math.prod(values.shape[1:])
+    find = _cpu_extreme_rows if values.is_cpu else portable_extreme_rows
+    rows = find(values.reshape(len(values), width), groups, count, reduce == "amax")
+    rows = rows.view(count, *values.shape[1:])
+    padded = torch.cat([values, values.new_full((1, *values.shape[1:]), empty)])
+    return padded.gather(0, rows), rows.masked_fill(rows == len(values), -1)
+
+
+def portable_extreme_rows(values: Tensor, groups: Tensor, count: int, largest: bool) -> Tensor:
+    """`first_extreme_rows` for any device."""
+    shape, plain = (count, values.shape[1]), values.detach()
+    index, reduce = groups[:, None].expand_as(values), "amax" if largest else "amin"
     best = plain.new_zeros(shape).scatter_reduce(0, index, plain, reduce, include_self=False)
     wins = (plain == best.index_select(0, groups)) | plain.isnan()
-    numbers = per_row(torch.arange(len(values), device=values.device), values)
+    numbers = torch.arange(len(values), device=values.device)[:, None]
     candidates = torch.where(wins, numbers, len(values))
-    rows = index.new_full(shape, len(values)).scatter_reduce(0, index, candidates, "amin")
-    padded = torch.cat([values, values.new_full((1, *shape[1:]), empty)])
-    return padded.gather(0, rows), rows.masked_fill(rows == len(values), -1)
+    return index.new_full(shape, len(values)).scatter_reduce(0, index, candidates, "amin")

@@ -1,0 +1,29 @@
+"""Asking for memory ahead of a load whose address the processor cannot guess."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+def emit_prefetch(builder: Any, pointer: Any, offset: int = 0) -> None:
+    """In LLVM code: start fetching the cache line `offset` bytes from `pointer`."""
+    word = ir.IntType(32)
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+    address = builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [word(offset)])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], signature)
+    builder.call(function, [address, word(0), word(3), word(1)])  # to read, into L1, as data
+
+
+def _type_prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        emit_prefetch(builder, builder.gep(data, [arguments[1]]))
+
+    return types.none(array, types.int64), generate
+
+
+prefetch: Any = intrinsic(_type_prefetch)
+"""In a kernel: `prefetch(array, index)` starts fetching `array.flat[index]`."""
