@@ -1,5 +1,6 @@
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -26,6 +27,7 @@ def uninstalled(monkeypatch):
         for name in names:
             monkeypatch.setattr(owner, name, getattr(owner, name))
     yield
+    vars(np).pop("int", None)
     for name in stood_in():
         del sys.modules[name]
     sys.modules.update(modules)

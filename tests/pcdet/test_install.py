@@ -31,6 +31,7 @@ def test_nothing_is_patched_until_it_is_called(uninstalled, checkout):
 def test_an_unbuilt_checkout_imports(installed, checkout):
     assert import_module("pcdet").__version__ == "0.6.0"
     assert callable(import_module("pcdet.ops.iou3d_nms.utils").iou3d_nms_cuda.nms_gpu)
+    assert np.round(1 / 0.5).astype(np.int) == 2
     install()
     install(device="cpu")
     with pytest.raises(RuntimeError, match="already installed for device 'cpu'"):

@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 
 from ascend3d.pcdet.checkpoints import NUMPY_FLOATS
@@ -40,7 +41,7 @@ def install(device: str | None = None) -> None:
     Call it before `import pcdet`, at the top of the program, so that spawned workers run it too.
     Calling it again does nothing. An operator that this package lacks raises NotImplementedError,
     with its name, when it is called. `torch.load` learns to read the NumPy floats in OpenPCDet's
-    checkpoints.
+    checkpoints, and the aliases `np.int` and `np.bool` come back.
 
     Args:
         device: Where OpenPCDet's hard-coded `.cuda()` calls put tensors, for the whole process.
@@ -79,6 +80,8 @@ def install(device: str | None = None) -> None:
         _install_spconv()
         sys.meta_path.append(_VersionFinder())
         torch.serialization.add_safe_globals(NUMPY_FLOATS)
+        for alias in (int, bool):  # NumPy 1.24 removed them, and OpenPCDet still uses them.
+            vars(np).setdefault(alias.__name__, alias)
         _installed = True
 
 

@@ -14,6 +14,7 @@ MAX_COLUMNS = 1 << 16
 PADDING = "_"
 
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\n|\r|\Z)")
+_COMMENT = re.compile(rb"#[^\r\n]*")
 
 NamedValues = list[tuple[str, np.ndarray]]
 
@@ -70,28 +71,27 @@ def packed_values(data: memoryview, fields: Sequence[Field], count: int) -> Name
     return [(field.name, records[f"f{index}"]) for index, field in enumerate(fields)]
 
 
-def text_rows(content: bytes, header_end: HeaderLine, count: int) -> list[tuple[int, bytes]]:
-    """The `count` rows after the header, each with its line number."""
-    lines = enumerate(content[header_end.end :].splitlines(), start=header_end.number + 1)
-    rows = [(number, line) for number, line in lines if line.strip()[:1] not in (b"", b"#")]
+def text_values(
+    content: bytes, header_end: HeaderLine, fields: Sequence[Field], count: int, wanted: slice
+) -> NamedValues:
+    """The fields in the `wanted` ones of the `count` rows of numbers after the header."""
+    lines = _COMMENT.sub(b"", content[header_end.end :]).splitlines()
+    rows = list(filter(bytes.strip, lines))
     if len(rows) != count:
         cause = "the file is truncated: " if len(rows) < count else ""
         raise ValueError(f"{cause}the header declares {count:,} rows, but {len(rows):,} follow")
-    return rows
-
-
-def text_values(rows: Sequence[tuple[int, bytes]], fields: Sequence[Field]) -> NamedValues:
-    """The fields of rows of numbers that are separated by white space."""
     widths = [field.width for field in fields]
-    table = _parse(rows, sum(widths))
+    table = _parse(rows[wanted], sum(widths))
     if table is None:
-        while len(rows) > 1:  # Bisect, so that the same parser finds the first bad line.
-            middle = len(rows) // 2
-            rows = rows[:middle] if _parse(rows[:middle], sum(widths)) is None else rows[middle:]
-        number, line = rows[0]
+        low, high, _ = wanted.indices(count)
+        while high - low > 1:  # Bisect, so that the same parser finds the first bad row.
+            middle = (low + high) // 2
+            is_bad = _parse(rows[low:middle], sum(widths)) is None
+            low, high = (low, middle) if is_bad else (middle, high)
+        numbers = [n for n, line in enumerate(lines, header_end.number + 1) if line.strip()]
         raise ValueError(
-            f"line {number} is truncated or malformed: expected {sum(widths)} numbers like -1.5 "
-            f"with spaces between them, got {line.decode(errors='replace')[:100]!r}"
+            f"line {numbers[low]} is truncated or malformed: expected {sum(widths)} numbers like "
+            f"-1.5 with spaces between them, got {rows[low].decode(errors='replace')[:100]!r}"
         )
     values = []
     for field, part in zip(fields, np.split(table, np.cumsum(widths[:-1]), axis=1), strict=True):
@@ -121,11 +121,11 @@ def stack_fields(fields: NamedValues) -> np.ndarray:
     return np.ascontiguousarray(np.concatenate(columns, axis=1, dtype=np.float32))
 
 
-def _parse(rows: Sequence[tuple[int, bytes]], width: int) -> np.ndarray | None:
+def _parse(rows: list[bytes], width: int) -> np.ndarray | None:
     if not rows:
         return np.empty((0, width))
     try:
-        table = np.loadtxt([line for _, line in rows], ndmin=2, encoding="utf-8")
+        table = np.loadtxt(rows, comments=None, ndmin=2, encoding="utf-8")
     except ValueError:
         return None
     return table if table.shape == (len(rows), width) else None

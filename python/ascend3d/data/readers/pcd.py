@@ -16,7 +16,6 @@ from ascend3d.data.readers.fields import (
     packed_values,
     require_bytes,
     stack_fields,
-    text_rows,
     text_values,
 )
 
@@ -34,7 +33,7 @@ def read_pcd(path: Path) -> np.ndarray:
     fields, count, last = _fields(header), _point_count(header), header["data"]
     data = memoryview(content)[last.end :]
     if last.words == ["ascii"]:
-        return stack_fields(text_values(text_rows(content, last, count), fields))
+        return stack_fields(text_values(content, last, fields, count, slice(None)))
     if last.words not in (["binary"], ["binary_compressed"]):
         raise last.error("DATA must be ascii, binary or binary_compressed")
     if last.words == ["binary"] or count == 0:

@@ -12,7 +12,6 @@ from ascend3d.data.readers.fields import (
     packed_values,
     require_bytes,
     stack_fields,
-    text_rows,
     text_values,
 )
 
@@ -53,9 +52,10 @@ def read_ply(path: Path) -> np.ndarray:
     if vertices.item_sizes or not vertices.fields:
         raise ValueError("the vertex properties must be single numbers, x, y and z among them")
     if encoding == "ascii":
-        rows = text_rows(content, last, sum(element.count for element in elements))
+        rows = sum(element.count for element in elements)
         first = sum(element.count for element in earlier)
-        return stack_fields(text_values(rows[first : first + vertices.count], vertices.fields))
+        wanted = slice(first, first + vertices.count)
+        return stack_fields(text_values(content, last, vertices.fields, rows, wanted))
     data = memoryview(content)[last.end :]
     require_bytes(sum(element.least_size for element in elements), len(data))
     for element in earlier:
