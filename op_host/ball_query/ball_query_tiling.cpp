@@ -23,89 +23,141 @@ void SetThresholds(BallQueryTilingData& data, float minRadius, float maxRadius) 
     data.reach = std::max(maxRadius, 0x1p-62f);
 }
 
-// What the filtered scan has and what its steps cost, in cycles, on one kind of chip.
+// What the filtered scan has, and what its steps cost in cycles, on one kind of chip.
 struct Machine {
-    int64_t tile, sharedBytes;
-    double call;          // starting a vector instruction
-    double filterRepeat;  // testing 64 points against a box
-    double scanRepeat;    // testing 64 points against a centre
-    double splitRepeat;   // a level of the k-d tree, for 64 centres
-    double loadRow;       // loading a centre by itself
+    int64_t tile, candidates, slabCandidates;
+    double call;        // starting a vector instruction
+    double compaction;  // a repeat of GatherMask
+    double gather;      // a repeat of Gather
+    double latency;     // of a load
 };
 
 template <int32_t Chip>
 Machine MachineFor() {
     using Sizes = Capacities<Chip>;
-    return Chip == 3510 ? Machine{Sizes::TILE, Sizes::SHARED_BYTES, 40, 12, 20, 32, 2.6}
-                        : Machine{Sizes::TILE, Sizes::SHARED_BYTES, 22, 9, 16, 14, 3.2};
+    return Chip == 3510 ? Machine{Sizes::TILE, Sizes::CANDIDATES, Sizes::SLAB_CANDIDATES, 40, 5, 2, 600}
+                        : Machine{Sizes::TILE, Sizes::CANDIDATES, Sizes::SLAB_CANDIDATES, 22, 2, 13, 550};
 }
 
+// Chooses the chunks and parts that a rough model of the kernel finds fastest.
 class FilteredPlanner {
 public:
-    FilteredPlanner(const TilingRequest& request, const BallQueryTilingData& data)
+    FilteredPlanner(const TilingRequest& request, const BallQueryTilingData& problem)
         : machine_(request.platform.architecture == Architecture::ASCEND_950 ? MachineFor<3510>() : MachineFor<2201>()),
           cores_(request.platform.vectorCores),
           elementBytes_(request.inputs[0].elementBytes),
-          best_(data) {}
+          problem_(problem) {}
 
-    // Tries the numbers of chunks and parts that keep all cores busy, or fewer where that is faster.
-    BallQueryTilingData Plan() {
-        const int64_t centres = best_.centres;
-        for (int64_t size = machine_.tile; size >= 1; size = std::min(size - 1, size * 15 / 16)) {
-            const int64_t chunks = CeilDiv(centres, size), chunkCentres = CeilDiv(centres, chunks);
-            for (int64_t parts = CeilDiv(chunkCentres, PLANNED_GROUP); parts <= cores_; ++parts) {
-                if (parts > 1 && chunkCentres < 2 * SMALL_GROUP * 2) break;
-                for (bool loadsAllClouds : {false, true}) Consider(chunkCentres, parts, loadsAllClouds);
+    BallQueryTilingData Plan() const {
+        BallQueryTilingData best = problem_;
+        double bestCycles = std::numeric_limits<double>::infinity();
+        for (int64_t size = std::min<int64_t>(DISTANCES, problem_.centres); size >= 1; size = size * 15 / 16) {
+            const int64_t chunkCentres = CeilDiv(problem_.centres, CeilDiv(problem_.centres, size));
+            const int64_t fewestParts = CeilDiv(chunkCentres, PLANNED_GROUP);
+            const int64_t mostParts = chunkCentres < FEWEST_TO_CUT ? 1 : std::max(cores_, fewestParts);
+            for (int64_t parts = fewestParts; parts <= mostParts; ++parts) {
+                for (int choice = 0; choice < 4; ++choice) {
+                    const BallQueryTilingData plan = Lay(chunkCentres, parts, choice & 1, choice & 2);
+                    if (plan.pieceCentres == 0) continue;
+                    const double cycles =
+                        CeilDiv(int64_t(plan.clouds) * plan.chunks * parts, cores_) * GroupCycles(plan);
+                    if (cycles < bestCycles) best = plan, bestCycles = cycles;
+                }
             }
-            // Beyond the cores, only the fewest parts that fit are of use.
-            Consider(chunkCentres, CeilDiv(chunkCentres, PLANNED_GROUP), false);
         }
-        return best_;
+        return best;
     }
 
 private:
-    // Leaves room for the unevenness of the parts.
-    static constexpr int64_t PLANNED_GROUP = MAX_GROUP * 7 / 8;
+    static constexpr int64_t PLANNED_GROUP = MAX_GROUP * 7 / 8;  // leaves room for uneven parts
+    static constexpr int64_t FEWEST_TO_CUT = 32;
+    static constexpr int64_t POINTS_PER_BALLAST = 8;   // take about as long as one centre
+    static constexpr int64_t LEAST_BALLAST_CAP = 512;  // more ballast than centres costs more than it evens out
+    static constexpr int64_t LEAST_PIECE_BYTES = 16 * 1024;
+    static_assert(LEAST_PIECE_BYTES >= SORT_BYTES);
 
-    void Consider(int64_t chunkCentres, int64_t parts, bool loadsAllClouds) {
-        const int64_t centreBytes = loadsAllClouds ? 3 * elementBytes_ * best_.clouds : BLOCK_BYTES;
-        const int64_t planeBytes = CeilDiv(chunkCentres, REPEAT) * REPEAT * sizeof(float);
-        const int64_t workBytes = std::max<int64_t>(chunkCentres * centreBytes + BLOCK_BYTES, SORT_BYTES);
-        if (CHUNK_PLANES * planeBytes + workBytes > machine_.sharedBytes) return;
-
-        const int64_t chunks = CeilDiv(best_.centres, chunkCentres);
-        const double load = chunkCentres * (loadsAllClouds ? centreBytes / 50.0 : machine_.loadRow);
-        const double cycles =
-            CeilDiv(best_.clouds * chunks * parts, cores_) * (load + GroupCycles(chunkCentres, parts));
-        if (cycles >= bestCycles_) return;
-        bestCycles_ = cycles;
-        best_.chunkCentres = chunkCentres;
-        best_.chunks = chunks;
-        best_.parts = parts;
-        best_.loadsAllClouds = loadsAllClouds;
+    int64_t LoadedBytesPerCentre(bool loadsAllClouds) const {
+        return loadsAllClouds ? 3 * elementBytes_ * problem_.clouds : BLOCK_BYTES;
     }
 
-    // The tiling sees no data, so this supposes the case that takes longest: balls that never fill.
-    double GroupCycles(int64_t chunkCentres, int64_t parts) const {
-        const double call = machine_.call, centres = CeilDiv(chunkCentres, parts);
-        const double repeats = double(best_.points) / REPEAT, chunkRepeats = double(chunkCentres) / REPEAT;
-        const double unpack = parts == 1 && chunkCentres <= SMALL_GROUP ? 0 : 30 * call + 30 * chunkRepeats;
-        const double split =
-            std::ceil(std::log2(parts)) * 25 * call + 2 * (1 - 1.0 / parts) * chunkRepeats * machine_.splitRepeat;
-        const double filter = CeilDiv(best_.points, machine_.tile) * 14 * call + repeats * machine_.filterRepeat;
-        // Boxes overlap and the points are uneven, so the fullest box holds more than its share.
-        const auto share = [](double boxes) { return std::pow(boxes, -0.6); };
-        const double candidates = repeats * share(parts), slabs = std::ceil(centres / SLAB);
-        const double narrow = slabs > 1 ? slabs * (10 * call + candidates * machine_.filterRepeat) : 0;
-        const double steps = std::ceil(candidates * share(slabs) / 4);
-        const double scan = steps * (slabs * 20 * call + centres * (3 * call + 4 * machine_.scanRepeat));
-        return 20 * call + unpack + split + filter + narrow + scan + centres * 2 * call;
+    int64_t WantedBallast(int64_t chunkCentres) const {
+        return std::min(problem_.points / POINTS_PER_BALLAST, std::max(chunkCentres, LEAST_BALLAST_CAP));
+    }
+
+    // Divides the memory. No piece of the chunk fits if `pieceCentres` is zero.
+    BallQueryTilingData Lay(int64_t chunkCentres, int64_t parts, bool loadsAllClouds, bool favoursCandidates) const {
+        BallQueryTilingData plan = problem_;
+        // Two tiles take six floats a point, and the candidates four.
+        plan.candidates = favoursCandidates ? machine_.tile : machine_.candidates;
+        plan.tile = machine_.tile - CeilDiv((plan.candidates - machine_.candidates) * 4 / 6, 256) * 256;
+        const int64_t sharedBytes =
+            sizeof(float) * (2 * DISTANCES + 4 * (plan.candidates + machine_.slabCandidates) + 3 * plan.tile);
+        const int64_t laneBytes = CHUNK_PLANES * sizeof(float), lanes = CeilDiv(chunkCentres, REPEAT) * REPEAT;
+        const int64_t ballast = std::min({WantedBallast(chunkCentres), parts * PLANNED_GROUP - chunkCentres,
+                                          (sharedBytes - LEAST_PIECE_BYTES) / laneBytes - lanes});
+        plan.chunkCentres = chunkCentres;
+        plan.chunks = CeilDiv(problem_.centres, chunkCentres);
+        plan.parts = parts;
+        plan.ballast = parts == 1 || ballast < chunkCentres / 6 ? 0 : ballast / REPEAT * REPEAT;
+        plan.loadsAllClouds = loadsAllClouds;
+        const int64_t fitting =
+            (sharedBytes - (plan.ballast + lanes) * laneBytes) / LoadedBytesPerCentre(loadsAllClouds);
+        plan.pieceCentres = fitting >= chunkCentres ? chunkCentres : fitting / REPEAT * REPEAT;
+        return plan;
+    }
+
+    double GroupCycles(const BallQueryTilingData& plan) const {
+        constexpr double FULLEST_PART = 1.2;  // times the mean
+        return ChoiceCycles(plan) + SearchCycles(plan) * (plan.parts > 1 ? FULLEST_PART : 1);
+    }
+
+    double ChoiceCycles(const BallQueryTilingData& plan) const {
+        constexpr double BYTES_PER_CYCLE = 50, CYCLES_PER_RUN = 3;
+        const double perCentre = plan.loadsAllClouds ? LoadedBytesPerCentre(true) / BYTES_PER_CYCLE : CYCLES_PER_RUN;
+        const double load =
+            CeilDiv(plan.chunkCentres, plan.pieceCentres) * machine_.latency + plan.chunkCentres * perCentre;
+        if (plan.parts == 1 && plan.chunkCentres <= SMALL_GROUP) return load;
+        const double repeats = double(plan.chunkCentres + plan.ballast) / REPEAT;
+        const double unpack = 35 * machine_.call + repeats * (3 * machine_.gather + 10);
+        // Each level of the tree handles half as much as the one before.
+        const double levels = std::ceil(std::log2(plan.parts)), handled = 2 * repeats * (1 - 1.0 / plan.parts);
+        return load + unpack + levels * 30 * machine_.call + handled * (6 * machine_.compaction + 2);
+    }
+
+    // The tiling sees no data. It supposes points on a surface, and balls that fill only at the end of the cloud.
+    double SearchCycles(const BallQueryTilingData& plan) const {
+        const double call = machine_.call, centres = CeilDiv(plan.chunkCentres, plan.parts);
+        const double tiles = CeilDiv(plan.points, plan.tile), repeats = double(plan.points) / REPEAT;
+        const auto filter = [&](double batches, double from, double kept) {
+            return batches * 20 * call + from * (6 + machine_.compaction) + kept * std::min(3 * machine_.gather, 20.0);
+        };
+        // The repeats of points near one of `boxes`, which reaches half a ball past each of its sides. A ball
+        // that holds sample_num points is this wide, as a share of a folded surface.
+        const double ballWidth = 1.6 * std::sqrt(double(plan.sampleNum) / std::max(plan.points, 1));
+        const double crowding = Crowding(plan);
+        const auto near = [&](double boxes) {
+            return repeats * std::min(1.0, crowding * std::pow(1 / std::sqrt(boxes) + ballWidth, 2));
+        };
+        const double slabs = std::ceil(centres / SLAB), candidates = near(plan.parts);
+        const double slabCandidates = near(plan.parts * slabs);
+        const double batches = std::clamp(std::ceil(2 * candidates * REPEAT / plan.candidates), 1.0, tiles + 1);
+        const double narrow = slabs > 1 ? slabs * filter(batches, candidates, slabCandidates) : 0;
+        const double pair = 14 + machine_.compaction,
+                     steps = batches * std::max(1.0, 0.5 + slabCandidates / batches / 4);
+        const double together = steps * (slabs * 35 * call + centres * (4 * pair + 50));
+        const double singly = centres * (batches * 12 * call + slabCandidates * pair);
+        return filter(tiles, repeats, candidates) + narrow + std::min(together, singly);
+    }
+
+    // How many times its share of the points the fullest part holds. Large clouds are scans, which are uneven.
+    double Crowding(const BallQueryTilingData& plan) const {
+        if (plan.parts == 1 || plan.points <= FIRST_TILE) return 1;
+        return 2 + 3 * (1 - double(plan.ballast) / WantedBallast(plan.chunkCentres));
     }
 
     const Machine machine_;
     const int64_t cores_, elementBytes_;
-    BallQueryTilingData best_;
-    double bestCycles_ = std::numeric_limits<double>::infinity();
+    const BallQueryTilingData problem_;
 };
 
 }  // namespace
@@ -125,9 +177,8 @@ Tiling Tile(const TilingRequest& request) {
         tasks = rows / CeilDiv(BLOCK_BYTES / sizeof(int32_t), data.sampleNum);
     } else {
         if (int64_t(data.clouds) * 3 * request.inputs[0].elementBytes > UINT32_MAX) {
-            throw std::invalid_argument("the centres of one index must span less than 4 GB: B is too large");
+            throw std::invalid_argument("B is too large: one centre of every cloud must fit 4 GB");
         }
-        data.chunkCentres = data.parts = 1;
         if (rows > 0) data = FilteredPlanner(request, data).Plan();
         tasks = int64_t(data.clouds) * data.chunks * data.parts;
     }

@@ -12,12 +12,16 @@ struct BallQueryTilingData {
     float innerSquared;  // a hit's squared distance is zero, or from this...
     float outerSquared;  // ...up to and including this
     float reach;         // no hit is farther from its centre along any axis
-    // Each cloud's centres are cut into chunks by index, and each chunk into parts by position.
+    int32_t tile;        // points loaded at a time
+    int32_t candidates;  // points near a group that are collected before they are scanned
+                         // Each cloud's centres are cut into chunks by index, and each chunk into parts by position.
     // A core takes one part at a time.
     int32_t chunkCentres;
     int32_t chunks;
     int32_t parts;
-    int32_t loadsAllClouds;  // a chunk is loaded in one run with the other clouds' centres, not centre by centre
+    int32_t ballast;         // points of the cloud that count as centres when a chunk is cut; a multiple of 64
+    int32_t pieceCentres;    // a chunk is loaded in pieces of this many
+    int32_t loadsAllClouds;  // a piece is loaded in one run with the other clouds' centres, not centre by centre
 };
 
 namespace ascend3d::ball_query {
@@ -27,21 +31,22 @@ constexpr int32_t SMALL_GROUP = 8;    // centres that the scalar unit sets up so
 constexpr int32_t SLAB = 16;          // centres whose distances are computed together
 constexpr int32_t FIRST_TILE = 1024;  // points; short, because dense balls fill within it
 
+constexpr int32_t DISTANCES = 4096;  // computed at a time; also the most centres of a chunk
+
 // The filtered scan's buffers, in points.
 template <int32_t Architecture>
 struct Capacities {
     static constexpr bool LARGE = Architecture == 3510;
-    static constexpr int32_t TILE = LARGE ? 4096 : 3072;  // also the most centres of a chunk
-    static constexpr int32_t DISTANCES = LARGE ? 6144 : 4096;
-    static constexpr int32_t CANDIDATES = LARGE ? 2560 : 2048;
-    static constexpr int32_t SLAB_CANDIDATES = 1024;
     static constexpr int32_t UB_BYTES = (LARGE ? 248 : 192) * 1024;
-    // Choosing the centres borrows the second tile and the three buffers after it. It keeps five
-    // planes there, and beside them first the chunk as loaded and then SORT_BYTES.
-    static constexpr int32_t SHARED_BYTES = 4 * (3 * TILE + 2 * DISTANCES + 4 * CANDIDATES + 4 * SLAB_CANDIDATES);
+    static constexpr int32_t TILE = LARGE ? 4096 : 3072;        // the most of a tile, and of the candidates
+    static constexpr int32_t CANDIDATES = LARGE ? 3072 : 1536;  // that fit beside two tiles of that size
+    static constexpr int32_t SLAB_CANDIDATES = LARGE ? 1024 : 960;
 };
+
+// Choosing the centres borrows the memory of the distances, both kinds of candidates and one tile. It keeps
+// five planes there, and beside them first a piece as loaded and then SORT_BYTES.
 constexpr int32_t CHUNK_PLANES = 5;
-constexpr int32_t SORT_BYTES = 8 * 4 * MAX_GROUP;
+constexpr int32_t SORT_BYTES = 9 * 4 * MAX_GROUP;
 
 }  // namespace ascend3d::ball_query
 

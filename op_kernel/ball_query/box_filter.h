@@ -31,24 +31,23 @@ public:
                                 const LocalTensor<int32_t>& kept, float reach)
         : positions_(positions), bits_(bits), kept_(kept), reach_(reach) {}
 
-    // Counts the points within reach of `box` along the axes from `firstAxis` on. Rounding cannot lose
+    // Counts the points within reach of `box` along the `axes`, given as bits. Rounding cannot lose
     // a hit: a coordinate above the exact bound is not below the rounded one.
-    __aicore__ inline int32_t Count(const Points& points, const Box& box, int32_t firstAxis, int32_t axes) {
+    __aicore__ inline int32_t Count(const Points& points, const Box& box, uint32_t axes) {
         const int32_t lanes = RoundUp(points.count, REPEAT), words = RoundUp(lanes, BITS_PER_BLOCK) / 16;
-        const LocalTensor<uint16_t> inside = As<uint16_t>(bits_), below = inside[axes * words];
+        const int32_t half = AscendC::GetBitCount<1>(axes) * words;
+        const LocalTensor<uint16_t> inside = As<uint16_t>(bits_), below = inside[half];
+        const float reach = reach_;
         VectorBarrier();
-        for (int32_t i = 0; i < axes; ++i) {
-            const int32_t axis = firstAxis + i;
-            AscendC::Compares(As<uint8_t>(inside[i * words]), points.planes[axis], box.low[axis] - reach_, CMPMODE::GE,
-                              lanes);
-            AscendC::Compares(As<uint8_t>(below[i * words]), points.planes[axis], box.high[axis] + reach_, CMPMODE::LE,
-                              lanes);
+        for (int32_t at = 0; axes != 0; axes &= axes - 1, at += words) {
+            const int32_t axis = LowestBit(axes);
+            const LocalTensor<float> coordinates = points.planes[axis];
+            AscendC::Compares(As<uint8_t>(inside[at]), coordinates, box.low[axis] - reach, CMPMODE::GE, lanes);
+            AscendC::Compares(As<uint8_t>(below[at]), coordinates, box.high[axis] + reach, CMPMODE::LE, lanes);
         }
-        VectorBarrier();
-        AscendC::And(inside, inside, below, axes * words);
-        for (int32_t i = 1; i < axes; ++i) {
+        for (int32_t at = half; at > 0; at -= words) {
             VectorBarrier();
-            AscendC::And(inside, inside, inside[i * words], words);
+            AscendC::And(inside, inside, inside[at], at == half ? half : words);
         }
         VectorBarrier();
         return count_ = Compact(kept_, positions_, bits_, points.count);

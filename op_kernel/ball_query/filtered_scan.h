@@ -20,28 +20,35 @@ public:
                                    const BallQueryTilingData& tiling)
         : tiling_(tiling),
           arena_(pipe, Sizes::UB_BYTES),
-          positions_(arena_.Take<int32_t>(TILE)),
+          positions_(arena_.Take<int32_t>(RowBuilder::MAX_LIST)),
           bits_(arena_.Take<uint8_t>(2 * AXES * TILE / 8)),
           broadcast_(arena_.Take<float>(AXES * SLAB * BLOCK)),
           group_(arena_),
+          builder_(arena_, positions_, tiling.sampleNum),
           writer_(arena_, indices, tiling),
-          stream_(arena_, xyz, tiling.points),
-          distances_(arena_.Take<float>(2 * Sizes::DISTANCES)),
-          candidates_(arena_, Sizes::CANDIDATES),
+          distances_(Shared(), DISTANCES),
+          candidates_(arena_, tiling.candidates),
           slabCandidates_(arena_, Sizes::SLAB_CANDIDATES),
-          finder_(Shared(), centres, tiling, positions_, bits_, writer_),
-          filter_(positions_, bits_, As<int32_t>(distances_), tiling.reach),
-          scanner_(tiling, group_, writer_, distances_, bits_, broadcast_) {}
+          stream_(arena_, xyz, tiling.points, tiling.tile),
+          loader_(Shared(), xyz, centres, tiling, positions_),
+          finder_(tiling, loader_, writer_, positions_, bits_),
+          filter_(positions_, bits_, As<int32_t>(distances_.Memory()), tiling.reach),
+          scanner_(tiling, group_, builder_, writer_, distances_, bits_, broadcast_) {}
 
     __aicore__ inline void Process() {
         const int64_t groups = int64_t(tiling_.clouds) * tiling_.chunks * tiling_.parts;
         for (int64_t group = AscendC::GetBlockIdx(); group < groups; group += AscendC::GetBlockNum()) {
             const int64_t chunk = group / tiling_.parts;
             const int32_t cloud = chunk / tiling_.chunks;
-            finder_.Request(cloud, chunk % tiling_.chunks);
+            loader_.Request(cloud, chunk % tiling_.chunks);
             stream_.Open(cloud);
             writer_.Open(cloud);
-            if (group == AscendC::GetBlockIdx()) FillWithPositions(positions_, TILE);
+            if (group == AscendC::GetBlockIdx()) {
+                FillWithPositions(positions_, RowBuilder::MAX_LIST);
+                builder_.Initialise();
+            }
+            // A small group is read by the scalar unit, which can ask for the second tile while it waits.
+            holdsTile_ = loader_.IsSmall() && NextTile();
             finder_.Find(group % tiling_.parts, group_);
             Query();
         }
@@ -50,44 +57,70 @@ public:
 private:
     using Sizes = Capacities<ARCHITECTURE>;
     static constexpr int32_t TILE = Sizes::TILE;
+    static constexpr int32_t SHARED_START =
+        (Sizes::LARGE ? 4096 : 0) + Distances::BANK_BYTES - DISTANCES * sizeof(float);
     using Writer = RowWriter<TILE>;
 
+    // The memory that the search shares with the choice of the centres.
     __aicore__ inline Arena& Shared() {
-        arena_.Rewind(arena_.Position() - Sizes::SHARED_BYTES);
+        arena_.MoveTo(SHARED_START);
         return arena_;
     }
 
     __aicore__ inline void Query() {
-        Tile tile;
-        while (group_.count > 0 && stream_.Next(tile)) {
-            const Points points{tile.planes, positions_, tile.start, tile.count, true};
-            // A few balls may well fill in the first tile, and a filter would only delay them.
-            if (tile.start == 0 && group_.count <= SMALL_GROUP) {
-                Scan(points, stream_.IsExhausted());
-            } else {
-                Filter(points);
+        patience_ = 2;
+        missingHits_ = int64_t(group_.count) * tiling_.sampleNum;
+        while (const Points* points = NextBatch()) {
+            int32_t filled = 0;
+            for (int32_t first = 0; first < group_.count; first += SLAB) {
+                const int32_t count = Least(SLAB, group_.count - first);
+
+                filled += scanner_.Scan(first, count, NarrowForSlab(*points, first, count));
             }
+            candidates_.count = 0;
+            if (filled == group_.count) group_.count = 0;
+            if (group_.count == 0 || (stream_.IsExhausted() && !holdsTile_)) break;
+            if (filled > 0) {
+                writer_.Send();
+                group_.DropFull(tiling_.sampleNum, bits_);
+            } else {
+                patience_ = Least(2 * patience_, TILE);
+            }
+            missingHits_ = group_.MissingHits(tiling_.sampleNum);
         }
         stream_.Close();
-        ScanCandidates(true);
         writer_.Send();
-        for (int32_t i = 0; i < group_.count; ++i) writer_.Pad(group_.balls[i]);
+        for (int32_t i = 0; i < group_.count; ++i) {
+            if (group_.balls[i].padding != Ball::PADDED) writer_.Pad(group_.balls[i]);
+        }
     }
 
-    __aicore__ inline void Filter(const Points& tile) {
-        int32_t near = CountNear(tile);
-        if (candidates_.count > 0 && !IsWorthKeeping(near, tile, candidates_)) {
-            ScanCandidates(false);
-            if (group_.count == 0) return;
-            near = CountNear(tile);
+    // Collects candidates until it is time to scan them, or a tile as it is. Returns null at the end of the cloud.
+    __aicore__ inline const Points* NextBatch() {
+        if (group_.count == 0) return nullptr;
+        while (holdsTile_ || NextTile()) {
+            holdsTile_ = false;
+            // A few balls may well fill in the first tile, and a short one is not worth filtering.
+            if (tile_.base == 0 && (group_.count <= SMALL_GROUP || tile_.count <= BITS_PER_BLOCK)) return &tile_;
+            const int32_t near = filter_.Count(tile_, Bounds(), group_.filterAxes);
+            if (!IsWorthKeeping(near, tile_, candidates_)) {
+                holdsTile_ = candidates_.count > 0;
+                return holdsTile_ ? &candidates_ : &tile_;
+            }
+            if (near == 0) continue;
+            filter_.Append(candidates_, tile_);
+            if (stream_.IsExhausted()) break;
+            if (candidates_.count >= patience_ * missingHits_) break;
+            BoxFilter::Align(candidates_);
         }
-        if (near == 0) return;
-        if (!IsWorthKeeping(near, tile, candidates_)) return Scan(tile, stream_.IsExhausted());
-        filter_.Append(candidates_, tile);
-        if (stream_.IsExhausted()) return;
-        BoxFilter::Align(candidates_);
-        // With this many candidates for each missing hit, the balls are likely to fill.
-        if (candidates_.count / 2 / group_.count >= tiling_.sampleNum) ScanCandidates(false);
+        return candidates_.count > 0 ? &candidates_ : nullptr;
+    }
+
+    __aicore__ inline bool NextTile() {
+        Tile tile;
+        if (!stream_.Next(tile)) return false;
+        tile_ = {tile.planes, positions_, tile.start, tile.count, true};
+        return true;
     }
 
     __aicore__ inline const Box& Bounds() {
@@ -96,43 +129,29 @@ private:
         return group_.bounds;
     }
 
-    __aicore__ inline int32_t CountNear(const Points& tile) { return filter_.Count(tile, Bounds(), 0, AXES); }
-
     __aicore__ inline static bool IsWorthKeeping(int32_t near, const Points& points, const PointBuffer& buffer) {
         return near <= buffer.Room() && 4 * near <= 3 * points.count;
     }
 
-    __aicore__ inline void ScanCandidates(bool isLast) {
-        if (candidates_.count > 0) Scan(candidates_, isLast);
-        candidates_.count = 0;
-    }
-
-    __aicore__ inline void Scan(const Points& points, bool isLast) {
-        int32_t filled = 0;
-        for (int32_t first = 0; first < group_.count; first += SLAB) {
-            const int32_t count = Least(SLAB, group_.count - first);
-            filled += scanner_.Scan(first, count, NarrowForSlab(points, first, count));
-        }
-        if (filled == 0 || isLast) return;
-        writer_.Send();
-        if (filled == group_.count) {
-            group_.count = 0;
-        } else {
-            group_.DropFull(tiling_.sampleNum, bits_);
-        }
-    }
-
     __aicore__ inline const Points& NarrowForSlab(const Points& points, int32_t first, int32_t count) {
         if (group_.count <= SLAB || points.count <= BITS_PER_BLOCK) return points;
-        const int32_t axis = group_.sortedAxis;
-        Box slab = Bounds();
-        const float whole = slab.high[axis] - slab.low[axis] + 2 * tiling_.reach;
-        slab.high[axis] = group_.centres[axis].GetValue(first);
-        slab.low[axis] = group_.centres[axis].GetValue(first + count - 1);
-        if (slab.high[axis] - slab.low[axis] + 2 * tiling_.reach > 0.8f * whole) return points;
+        // An axis is worth comparing if the slab's reach along it is much less than the group's.
+        const float around = 2 * tiling_.reach;
+        const Box& whole = Bounds();
+        float extents[AXES];
+        for (int32_t axis = 0; axis < AXES; ++axis) extents[axis] = whole.high[axis] - whole.low[axis] + around;
+        // Even at best a slab reaches as far as one ball. That must save a step, or filtering only costs time.
+        const float share = around / extents[WidestAxis(extents)];
+        const int32_t fewest = static_cast<int32_t>(Least(1.0f, share * share) * static_cast<float>(points.count));
+        if (CeilDiv(fewest, BITS_PER_BLOCK) == CeilDiv(points.count, BITS_PER_BLOCK)) return points;
+        const Box slab = BoundingBox({group_.centres.data[first], MAX_GROUP}, count, broadcast_);
+        uint32_t axes = points.isTile ? ALL_AXES : 0;
+        for (int32_t axis = 0; axis < AXES; ++axis) {
+            if (slab.high[axis] - slab.low[axis] + around < 0.9f * extents[axis]) axes |= 1 << axis;
+        }
+        if (axes == 0) return points;
 
-        const int32_t near =
-            points.isTile ? filter_.Count(points, slab, 0, AXES) : filter_.Count(points, slab, axis, 1);
+        const int32_t near = filter_.Count(points, slab, axes);
         slabCandidates_.count = 0;
         if (!IsWorthKeeping(near, points, slabCandidates_)) return points;
         if (near > 0) filter_.Append(slabCandidates_, points);
@@ -145,13 +164,20 @@ private:
     LocalTensor<uint8_t> bits_;
     LocalTensor<float> broadcast_;
     Group group_;
+    RowBuilder builder_;
     Writer writer_;
-    PointStream<T, TILE> stream_;
-    LocalTensor<float> distances_;
+    Distances distances_;
     PointBuffer candidates_, slabCandidates_;
-    GroupFinder<T, Writer> finder_;
+    PointStream<T> stream_;
+    CentreLoader<T> loader_;
+    GroupFinder<CentreLoader<T>, Writer> finder_;
     BoxFilter filter_;
-    SlabScanner<Sizes::DISTANCES, Writer> scanner_;
+    SlabScanner<Writer> scanner_;
+    Points tile_;
+    bool holdsTile_ = false;  // `tile_` waits for the candidates before it to be scanned
+    // Candidates are scanned once there are this many for each missing hit, in the hope that the balls fill.
+    int32_t patience_ = 0;
+    int64_t missingHits_ = 0;
 };
 
 }  // namespace ascend3d::ball_query

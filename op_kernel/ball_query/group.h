@@ -11,6 +11,13 @@ struct Box {
     float high[AXES];
 };
 
+constexpr uint32_t ALL_AXES = (1 << AXES) - 1;
+
+__aicore__ inline int32_t WidestAxis(const float (&extents)[AXES]) {
+    const int32_t wider = extents[1] > extents[0] ? 1 : 0;
+    return extents[2] > extents[wider] ? 2 : wider;
+}
+
 // Reduces `count` points to their bounding box. `results` holds a block for each repeat of them.
 __aicore__ inline Box BoundingBox(const Planes& points, int32_t count, const LocalTensor<float>& results) {
     constexpr auto order = AscendC::ReduceOrder::ORDER_ONLY_VALUE;
@@ -38,16 +45,20 @@ __aicore__ inline Box BoundingBox(const Planes& points, int32_t count, const Loc
 
 // The centres that a core is looking for. None has a NaN coordinate.
 struct Group {
-    static constexpr int32_t UNSORTED = -1;
-
     Planes centres;
     int32_t count;
-    int32_t sortedAxis;  // along which the centres descend
+    uint32_t filterAxes;  // a bit for each axis that is worth comparing tiles on
     bool hasBounds;
     Box bounds;
     Ball balls[MAX_GROUP];
 
     __aicore__ inline explicit Group(Arena& arena) : centres{arena.Take<float>(AXES * MAX_GROUP), MAX_GROUP} {}
+
+    __aicore__ inline int64_t MissingHits(int32_t sampleNum) const {
+        int64_t missing = 0;
+        for (int32_t i = 0; i < count; ++i) missing += sampleNum - balls[i].found;
+        return missing;
+    }
 
     // Drops the balls that have `sampleNum` hits, keeping the order of the others. Uses a bit for each in `bits`.
     __aicore__ inline void DropFull(int32_t sampleNum, const LocalTensor<uint8_t>& bits) {

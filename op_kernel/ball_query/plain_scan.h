@@ -18,9 +18,9 @@ public:
                                 const BallQueryTilingData& tiling)
         : tiling_(tiling),
           arena_(pipe, UB_BYTES),
-          stream_(arena_, xyz, tiling.points),
+          stream_(arena_, xyz, tiling.points, TILE),
           writer_(arena_),
-          distances_(arena_.Take<float>(2 * TILE)),
+          distances_(arena_, TILE),
           bits_(arena_.Take<uint8_t>(TILE / 8)),
           centres_(GlobalAt<T>(centres)),
           indices_(GlobalAt<int32_t>(indices)) {}
@@ -53,14 +53,15 @@ private:
 
     __aicore__ inline void Scan(const Point& centre, const Tile& tile) {
         const int32_t lanes = tile.planes.pitch;
-        SumSquares(distances_, lanes, DifferencesFrom{centre, tile.planes, tile.count});
+        const LocalTensor<float> distances =
+            distances_.Compute(lanes, DifferencesFrom{centre, tile.planes, tile.count});
         if (tile.count < lanes) {
             uint64_t tail[2] = {~uint64_t(0) << tile.count % REPEAT, 0};
-            AscendC::Duplicate(As<int32_t>(distances_[lanes - REPEAT]), NAN_BITS, tail, 1, 1, 8);
+            AscendC::Duplicate(As<int32_t>(distances[lanes - REPEAT]), NAN_BITS, tail, 1, 1, 8);
             VectorBarrier();
         }
         Fence<HardEvent::S_V>();
-        MarkHits(bits_, distances_, lanes, tiling_);
+        MarkHits(bits_, distances, lanes, tiling_);
         Fence<HardEvent::V_S>();
         for (int32_t word = 0; word < lanes / REPEAT; ++word) {
             for (uint64_t hits = As<uint64_t>(bits_).GetValue(word); hits != 0; hits &= hits - 1) {
@@ -74,9 +75,9 @@ private:
 
     const BallQueryTilingData& tiling_;
     Arena arena_;
-    PointStream<T, TILE> stream_;
+    PointStream<T> stream_;
     IndexWriter writer_;
-    LocalTensor<float> distances_;
+    Distances distances_;
     LocalTensor<uint8_t> bits_;
     GlobalTensor<T> centres_;
     GlobalTensor<int32_t> indices_;

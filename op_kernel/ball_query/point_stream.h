@@ -14,12 +14,12 @@ struct Tile {
 };
 
 // Walks through a cloud tile by tile, loading the next one while the current one is in use.
-template <typename T, int32_t TILE>
+template <typename T>
 class PointStream {
 public:
-    // The second half of its memory, which it takes last, is untouched from Close until the first Next.
-    __aicore__ inline PointStream(Arena& arena, GM_ADDR xyz, int32_t points)
-        : xyz_(GlobalAt<T>(xyz)), memory_(arena.Take<float>(2 * AXES * TILE)), points_(points) {}
+    // The first half of its memory is untouched from Close until the first Next.
+    __aicore__ inline PointStream(Arena& arena, GM_ADDR xyz, int32_t points, int32_t tile)
+        : xyz_(GlobalAt<T>(xyz)), memory_(arena.Take<float>(2 * AXES * tile)), points_(points), tile_(tile) {}
 
     __aicore__ inline void Open(int32_t cloud) {
         cloud_ = xyz_[int64_t(cloud) * AXES * points_];
@@ -36,9 +36,9 @@ public:
         tile = {{As<float>(loaded), RoundUp(count_, REPEAT)}, start_, count_};
         start_ += count_;
         slot_ ^= 1;
-        Request(TILE);
+        Request(tile_);
         if constexpr (sizeof(T) != sizeof(float)) {
-            tile.planes.data = memory_[AXES * TILE];
+            tile.planes.data = memory_;
             VectorBarrier();
             AscendC::Cast(tile.planes.data, loaded, AscendC::RoundMode::CAST_NONE, AXES * tile.planes.pitch);
             VectorBarrier();
@@ -53,21 +53,26 @@ public:
     }
 
 private:
-    __aicore__ inline LocalTensor<T> Slot() const { return As<T>(memory_)[slot_ * AXES * TILE]; }
+    __aicore__ inline LocalTensor<T> Slot() const {
+        constexpr int32_t SLOTS = 2 * sizeof(float) / sizeof(T);
+        return As<T>(memory_)[(SLOTS - 1 - slot_) * AXES * tile_];
+    }
 
     __aicore__ inline void Request(int32_t most) {
         count_ = Least(most, points_ - start_);
         if (count_ == 0) return;
         Fence<HardEvent::V_MTE2>();
-        for (int32_t axis = 0; axis < AXES; ++axis) {
-            Load(Slot()[axis * RoundUp(count_, REPEAT)], cloud_[int64_t(axis) * points_ + start_], count_);
-        }
+        const LocalTensor<T> slot = Slot();
+        const GlobalTensor<T> first = cloud_[start_];
+        const int64_t points = points_;
+        const int32_t count = count_, pitch = RoundUp(count, REPEAT);
+        for (int32_t axis = 0; axis < AXES; ++axis) Load(slot[axis * pitch], first[axis * points], count);
         AscendC::SetFlag<HardEvent::MTE2_V>(EVENT_ID1);
     }
 
     GlobalTensor<T> xyz_, cloud_;
-    LocalTensor<float> memory_;  // two slots of floats, or two of halves and then the widened tile
-    int32_t points_;
+    LocalTensor<float> memory_;  // two slots of floats, or the widened tile and two slots of halves
+    int32_t points_, tile_;
     int32_t start_ = 0, count_ = 0, slot_ = 0;  // of the tile on its way
 };
 

@@ -8,15 +8,17 @@ namespace ascend3d::ball_query {
 
 // How far one centre's row of the output is written.
 struct Ball {
+    static constexpr int32_t PADDED = -1;
+
     int32_t centre;
     int32_t found;
-    int32_t firstHit;
+    int32_t padding;  // the first hit, or PADDED once the whole row is written
 };
 
 // Appends hits to the rows of the output. They go straight to global memory, so a row has any length.
 //
-// Hits are compacted into a ring (Collect) and handed over in a batch (Commit). They are sent later
-// (Send), so that the scalar unit can do that while the vector unit computes the next distances.
+// Hits wait in a ring, a batch at a time. A batch is sent only when the next one begins, so that the
+// scalar unit issues the copies while the vector unit computes the next distances.
 template <int32_t MAX_HITS>
 class RowWriter {
 public:
@@ -30,7 +32,7 @@ public:
 
     __aicore__ inline bool IsFull(const Ball& ball) const { return ball.found == sampleNum_; }
 
-    // Starts a batch of at most SLAB calls of Collect, whose indices lack `base`.
+    // A batch is at most SLAB calls of Collect, whose indices lack `base`, or of Take; and then Commit.
     __aicore__ inline void Begin(int32_t base) {
         Send();
         base_ = base;
@@ -39,13 +41,32 @@ public:
     // Takes the ball's hits among `count` points, at most MAX_HITS.
     __aicore__ inline void Collect(Ball& ball, const LocalTensor<int32_t>& indices, const LocalTensor<uint8_t>& bits,
                                    int32_t count) {
-        MakeRoom(count);
+        if (used_ + count > RING || (ball.padding == Ball::PADDED && ringHasPadding_)) Wrap();
         const int32_t hits = Least(Compact(ring_[used_], indices, bits, count), sampleNum_ - ball.found);
         VectorBarrier();
         if (hits == 0) return;
         batch_[batchSize_++] = {&ball, ball.found, used_, hits};
         ball.found += hits;
         used_ += RoundUp(hits, BLOCK);
+    }
+
+    // Room for `count` elements of padded rows, once all earlier copies are done.
+    __aicore__ inline const LocalTensor<int32_t>& Reserve(int32_t count) {
+        Wrap();
+        used_ = count;
+        ringHasPadding_ = true;
+        return ring_;
+    }
+
+    // Takes a padded row with `hits` hits from `position` in that room. A ball's first is written whole.
+    // Returns whether the ball is full.
+    __aicore__ inline bool Take(Ball& ball, int32_t position, int32_t hits) {
+        const int32_t found = ball.found, missing = sampleNum_ - found;
+        hits = Least(hits, missing);
+        if (found == 0) ball.padding = Ball::PADDED;
+        batch_[batchSize_++] = {&ball, found, position, found == 0 ? missing : hits};
+        ball.found = found + hits;
+        return hits == missing;
     }
 
     __aicore__ inline void Commit() {
@@ -63,21 +84,24 @@ public:
         if (batchSize_ == 0) return;
         AscendC::WaitFlag<HardEvent::V_MTE3>(EVENT_ID1);
         AscendC::WaitFlag<HardEvent::V_S>(EVENT_ID1);
-        for (int32_t i = 0; i < batchSize_; ++i) {
-            const Run& run = batch_[i];
-            Store(rows_[run.ball->centre * centrePitch_ + run.column], ring_[run.position], run.count);
-            if (run.column == 0 && run.count < sampleNum_) run.ball->firstHit = ring_.GetValue(run.position);
+        const GlobalTensor<int32_t> rows = rows_;
+        const LocalTensor<int32_t> ring = ring_;
+        const int64_t centrePitch = centrePitch_;
+        const int32_t sampleNum = sampleNum_;
+        for (const Run *run = batch_, *end = batch_ + batchSize_; run != end; ++run) {
+            Store(rows[run->ball->centre * centrePitch + run->column], ring[run->position], run->count);
+            if (run->count < sampleNum && run->column == 0) run->ball->padding = ring.GetValue(run->position);
         }
         batchSize_ = 0;
     }
 
-    // Fills the rest of the row with its first hit. Call Send first.
+    // Fills the rest of a row that is not yet padded with its first hit. Call Send first.
     __aicore__ inline void Pad(const Ball& ball) {
         int32_t missing = sampleNum_ - ball.found;
         if (missing == 0) return;
         const int32_t width = Least(missing, MAX_PADDING);
-        MakeRoom(width);
-        AscendC::Duplicate(ring_[used_], ball.firstHit, width);
+        if (used_ + width > RING) Wrap();
+        AscendC::Duplicate(ring_[used_], ball.padding, width);
         Fence<HardEvent::V_MTE3>();
         for (; missing > 0; missing -= width) {
             Store(rows_[ball.centre * centrePitch_ + (sampleNum_ - missing)], ring_[used_], Least(missing, width));
@@ -96,13 +120,14 @@ private:
         int32_t count;
     };
 
-    __aicore__ inline void MakeRoom(int32_t count) {
-        if (used_ + count <= RING) return;
+    // Waits for all copies. That frees the ring, and lets later hits overwrite padding in the output.
+    __aicore__ inline void Wrap() {
         Commit();
         Send();
         Fence<HardEvent::MTE3_V>();
         Fence<HardEvent::S_V>();
         used_ = 0;
+        ringHasPadding_ = false;
     }
 
     LocalTensor<int32_t> ring_;
@@ -110,6 +135,7 @@ private:
     int32_t sampleNum_;
     int64_t centrePitch_;
     int32_t used_ = 0;
+    bool ringHasPadding_ = false;
     int32_t base_ = 0;
     int32_t batchSize_ = 0;
     Run batch_[SLAB];

@@ -2,22 +2,23 @@
 #define ASCEND3D_BALL_QUERY_SLAB_SCANNER_H
 
 #include "box_filter.h"
+#include "row_builder.h"
 
 namespace ascend3d::ball_query {
 
 // Tests points against a slab: up to SLAB consecutive centres of a group. Starting a vector instruction
 // costs as much as running it on a thousand points, so the distances form a matrix with a row for each
 // centre, and most instructions take all of it.
-template <int32_t DISTANCES, typename Writer>
+template <typename Writer>
 class SlabScanner {
 public:
-    // `distances` holds 2 * DISTANCES floats, `bits` a bit for each distance and `broadcast` a block for
-    // each coordinate of a slab.
-    __aicore__ inline SlabScanner(const BallQueryTilingData& tiling, Group& group, Writer& writer,
-                                  const LocalTensor<float>& distances, const LocalTensor<uint8_t>& bits,
+    // `bits` holds a bit for each distance and `broadcast` a block for each coordinate of a slab.
+    __aicore__ inline SlabScanner(const BallQueryTilingData& tiling, Group& group, RowBuilder& builder, Writer& writer,
+                                  const Distances& distances, const LocalTensor<uint8_t>& bits,
                                   const LocalTensor<float>& broadcast)
         : tiling_(tiling),
           group_(group),
+          builder_(builder),
           writer_(writer),
           distances_(distances),
           bits_(bits),
@@ -25,94 +26,88 @@ public:
 
     // Returns how many of the balls became full.
     __aicore__ inline int32_t Scan(int32_t first, int32_t count, const Points& points) {
-        first_ = first;
+        balls_ = group_.balls + first;
+        centres_ = {group_.centres.data[first], MAX_GROUP};
         open_ = count;
         for (int32_t i = 0; i < count; ++i) members_[i] = i;
-        bool isBroadcast = false;
-        for (int32_t start = 0; start < points.count && open_ > 0; start += width_) {
-            const Planes planes{points.planes.data[start], points.planes.pitch};
-            width_ = Width(open_, points.count - start);
-            // An axis takes an instruction for each column of REPEAT points, or for each open ball.
-            const bool byColumn = CeilDiv(width_, REPEAT) + 1 < open_;
-            if (byColumn) width_ = Width(count, points.count - start);
-            pitch_ = open_ == 1 ? RoundUp(width_, REPEAT) : RoundUp(width_, BITS_PER_BLOCK);
-            const int32_t cells = (byColumn ? count : open_) * pitch_;
-            if (byColumn) {
-                if (!isBroadcast) Broadcast(count);
-                isBroadcast = true;
-                SumSquares(distances_, cells, ByColumn{*this, planes, count});
-            } else {
-                SumSquares(distances_, cells, ByRow{*this, planes});
-            }
-            MarkHits(bits_, distances_, cells, tiling_);
-            Collect(points.indices[start], points.base, byColumn);
+        // A long list starts with short steps, for as long as they fill balls.
+        bool isHopeful = points.count > 2 * BITS_PER_BLOCK && tiling_.sampleNum <= REPEAT;
+        for (int32_t start = 0, width; start < points.count && open_ > 0; start += width) {
+            const int32_t left = points.count - start, wereOpen = open_;
+            width = isHopeful && open_ >= FEWEST_BUILT_ROWS ? Least(left, Pitch(open_)) : left;
+            Step({{points.planes.data[start], points.planes.pitch}, points.indices[start], points.base, width, false},
+                 count);
+            isHopeful = open_ < wereOpen;
         }
         return count - open_;
     }
 
 private:
-    struct ByColumn {
-        const SlabScanner& scanner;
-        const Planes& points;
-        int32_t rows;
+    static constexpr int32_t FEWEST_BUILT_ROWS = 3;
 
-        __aicore__ inline void operator()(int32_t axis, const LocalTensor<float>& to) const {
-            const AscendC::BinaryRepeatParams strides(1, 1, 0, scanner.pitch_ / BLOCK, 0, 1);
-            const LocalTensor<float> coordinates = points[axis], centres = scanner.broadcast_[axis];
-            for (int32_t at = 0; at < scanner.width_; at += REPEAT) {
-                AscendC::Sub(to[at], coordinates[at], centres, REPEAT, rows, strides);
+    // The widest that this many rows can be. Each row's bits start on a block.
+    __aicore__ inline static int32_t Pitch(int32_t rows) { return DISTANCES / BITS_PER_BLOCK / rows * BITS_PER_BLOCK; }
+
+    // Tests the open balls against `points`, as many balls at a time as fit.
+    __aicore__ inline void Step(const Points& points, int32_t slabSize) {
+        const int32_t width = points.count, pitch = RoundUp(width, BITS_PER_BLOCK), open = open_;
+        const int32_t most = CeilDiv(open, CeilDiv(open, DISTANCES / pitch));
+        const bool byColumn = open == slabSize && most == open && ByColumn::IsCheaper(open, width);
+        open_ = 0;
+        for (int32_t first = 0; first < open; first += most) {
+            const int32_t rows = Least(most, open - first);
+            const int32_t* members = members_ + first;
+            const bool buildsRows = rows >= FEWEST_BUILT_ROWS && tiling_.sampleNum <= REPEAT;
+            const int32_t cells = (rows - 1) * pitch + (buildsRows ? pitch : RoundUp(width, REPEAT));
+            const LocalTensor<float> distances =
+                byColumn ? distances_.Compute(cells, ByColumn{points.planes, Broadcast(broadcast_, centres_, rows),
+                                                              rows, width, pitch})
+                         : distances_.Compute(cells, ByRow{points.planes, centres_, members, rows, width, pitch});
+            if (buildsRows) builder_.AddMarkers(distances, rows, pitch, width, points.indices, points.base);
+            MarkHits(bits_, distances, cells, tiling_);
+            VectorBarrier();
+            writer_.Begin(buildsRows ? 0 : points.base);
+            if (buildsRows) {
+                BuildRows(members, rows, pitch, width);
+            } else {
+                for (int32_t row = 0; row < rows; ++row) {
+                    Ball& ball = balls_[members[row]];
+                    writer_.Collect(ball, points.indices, bits_[row * (pitch / 8)], width);
+                    if (!writer_.IsFull(ball)) members_[open_++] = members[row];
+                }
             }
+            writer_.Commit();
         }
-    };
-
-    struct ByRow {
-        const SlabScanner& scanner;
-        const Planes& points;
-
-        __aicore__ inline void operator()(int32_t axis, const LocalTensor<float>& to) const {
-            const LocalTensor<float> centres = scanner.group_.centres[axis];
-            for (int32_t row = 0; row < scanner.open_; ++row) {
-                const float centre = centres.GetValue(scanner.first_ + scanner.members_[row]);
-                AscendC::Adds(to[row * scanner.pitch_], points[axis], -centre, scanner.width_);
-            }
-        }
-    };
-
-    // Each row's bits start on a block.
-    __aicore__ inline static int32_t Width(int32_t rows, int32_t left) {
-        return Least(left, DISTANCES / BITS_PER_BLOCK / rows * BITS_PER_BLOCK);
     }
 
-    __aicore__ inline void Broadcast(int32_t count) {
-        for (int32_t axis = 0; axis < AXES; ++axis) {
-            AscendC::Brcb(broadcast_[axis], group_.centres[axis][first_], CeilDiv(count, BLOCK), {1, 8});
+    __aicore__ inline void BuildRows(const int32_t* members, int32_t rows, int32_t pitch, int32_t width) {
+        const LocalTensor<int32_t> list = As<int32_t>(distances_.Memory());
+        const int32_t rowPitch = builder_.RowPitch();
+        builder_.List(list, bits_, rows, pitch, width);
+        builder_.Gather(writer_.Reserve(rows * (rowPitch + BLOCK)), list, list[RowBuilder::MAX_LIST], rows);
+        const LocalTensor<int32_t> markers = builder_.Markers();
+        int32_t open = open_;
+        for (int32_t row = 0, start = 0; row < rows; ++row) {
+            const int32_t member = members[row], marker = markers.GetValue(row);
+            if (marker == start || !writer_.Take(balls_[member], row * rowPitch, marker - start))
+                members_[open++] = member;
+            start = marker + 1;
         }
-    }
-
-    __aicore__ inline void Collect(const LocalTensor<int32_t>& indices, int32_t base, bool byColumn) {
-        VectorBarrier();
-        writer_.Begin(base);
-        int32_t stillOpen = 0;
-        for (int32_t i = 0; i < open_; ++i) {
-            const int32_t member = members_[i];
-            Ball& ball = group_.balls[first_ + member];
-            writer_.Collect(ball, indices, bits_[(byColumn ? member : i) * (pitch_ / 8)], width_);
-            if (!writer_.IsFull(ball)) members_[stillOpen++] = member;
-        }
-        open_ = stillOpen;
-        writer_.Commit();
+        open_ = open;
     }
 
     const BallQueryTilingData& tiling_;
     Group& group_;
+    RowBuilder& builder_;
     Writer& writer_;
-    LocalTensor<float> distances_;
+    const Distances& distances_;
     LocalTensor<uint8_t> bits_;
     Planes broadcast_;
-    int32_t first_ = 0;
-    int32_t open_ = 0;               // balls of the slab that need more hits
-    int32_t members_[SLAB];          // their places in it
-    int32_t width_ = 0, pitch_ = 0;  // of the matrix
+    // The current slab.
+    Ball* balls_ = nullptr;
+    Planes centres_;
+    int32_t open_ = 0;       // balls that need more hits
+    int32_t members_[SLAB];  // their places in the slab
 };
 
 }  // namespace ascend3d::ball_query

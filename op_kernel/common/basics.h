@@ -55,7 +55,7 @@ __aicore__ inline void Fence() {
     AscendC::WaitFlag<Event>(EVENT_ID0);
 }
 
-// Hands out the unified buffer front to back. Phases that do not overlap in time share memory by rewinding.
+// Hands out the unified buffer front to back. Phases that do not overlap in time share memory by moving back.
 class Arena {
 public:
     __aicore__ inline Arena(AscendC::TPipe& pipe, uint32_t bytes) { pipe.InitBuffer(buffer_, bytes); }
@@ -67,8 +67,7 @@ public:
         return tensor;
     }
 
-    __aicore__ inline uint32_t Position() const { return used_; }
-    __aicore__ inline void Rewind(uint32_t position) { used_ = position; }
+    __aicore__ inline void MoveTo(uint32_t position) { used_ = position; }
 
 private:
     AscendC::TBuf<AscendC::TPosition::VECCALC> buffer_;

@@ -6,6 +6,14 @@
 
 // The A2, A3 and 950 have vector cores of their own, copies of any length, sorting and a hardware SyncAll.
 #define ASCEND3D_VECTOR_CORES (__NPU_ARCH__ >= 2201)
+// The 910 cannot reduce floats, gather, add to integers or select against a scalar.
+#define ASCEND3D_FULL_VECTOR_UNIT (__NPU_ARCH__ >= 2002)
+// CANN 9.1 renamed the reductions, and dropped the old names.
+#if defined(ASC_DEVKIT_MAJOR) && ASC_DEVKIT_MAJOR * 100 + ASC_DEVKIT_MINOR < 901
+#define ASCEND3D_OLD_REDUCTION_NAMES 1
+#else
+#define ASCEND3D_OLD_REDUCTION_NAMES 0
+#endif
 
 namespace ascend3d {
 
@@ -79,13 +87,9 @@ __aicore__ inline int32_t LowestBit(uint64_t word) {
 #endif
 }
 
-#if ASCEND3D_VECTOR_CORES
+#if ASCEND3D_FULL_VECTOR_UNIT
 
-// Cycles for a repeat, from the vendor's tables.
-constexpr int32_t GATHER_CYCLES = ARCHITECTURE == 3510 ? 2 : 13;
-constexpr int32_t GATHER_MASK_CYCLES = ARCHITECTURE == 3510 ? 5 : 2;
-
-// 0, 1, 2, ... The A2's CreateVecIndex waits once for each repeat, so there the array doubles instead.
+// 0, 1, 2, ... Before the 950, CreateVecIndex waits once for each repeat, so there the array doubles instead.
 __aicore__ inline void FillWithPositions(const LocalTensor<int32_t>& positions, int32_t count) {
 #if __NPU_ARCH__ == 3510
     AscendC::CreateVecIndex(positions, 0, count);
@@ -99,11 +103,12 @@ __aicore__ inline void FillWithPositions(const LocalTensor<int32_t>& positions, 
 #endif
 }
 
-// The least or greatest of the first `lanes` values of each repeat. CANN 9.1 renamed the instruction.
+// The least or greatest of the first `lanes` values of each repeat.
 template <bool Greatest>
 __aicore__ inline void ReduceRepeats(const LocalTensor<float>& results, const LocalTensor<float>& values, int32_t lanes,
-                                     int32_t repeats, int32_t repeatBlocks, AscendC::ReduceOrder order) {
-#if defined(ASC_DEVKIT_MAJOR) && ASC_DEVKIT_MAJOR * 100 + ASC_DEVKIT_MINOR < 901
+                                     int32_t repeats, int32_t repeatBlocks,
+                                     AscendC::ReduceOrder order = AscendC::ReduceOrder::ORDER_VALUE_INDEX) {
+#if ASCEND3D_OLD_REDUCTION_NAMES
     if constexpr (Greatest) {
         AscendC::WholeReduceMax(results, values, lanes, repeats, 1, 1, repeatBlocks, order);
     } else {
@@ -113,6 +118,34 @@ __aicore__ inline void ReduceRepeats(const LocalTensor<float>& results, const Lo
     constexpr auto kind = Greatest ? AscendC::ReduceType::MAX : AscendC::ReduceType::MIN;
     AscendC::ReduceRepeat<kind>(results, values, lanes, repeats, 1, 1, repeatBlocks, order);
 #endif
+}
+
+// The greatest value of each block.
+__aicore__ inline void GreatestOfBlocks(const LocalTensor<float>& results, const LocalTensor<float>& values,
+                                        int32_t repeats) {
+#if ASCEND3D_OLD_REDUCTION_NAMES
+    AscendC::BlockReduceMax(results, values, repeats, REPEAT, 1, 1, 8);
+#else
+    AscendC::ReduceDataBlock<AscendC::ReduceType::MAX>(results, values, REPEAT, repeats, 1, 1, 8);
+#endif
+}
+
+#endif
+
+#if ASCEND3D_VECTOR_CORES
+
+// Cycles to start a vector instruction, from the vendor's timings, and for a repeat, from its tables.
+constexpr int32_t CALL_CYCLES = ARCHITECTURE == 3510 ? 40 : 22;
+constexpr int32_t GATHER_CYCLES = ARCHITECTURE == 3510 ? 2 : 13;
+constexpr int32_t GATHER_MASK_CYCLES = ARCHITECTURE == 3510 ? 5 : 2;
+
+// Copies `runs` runs of `length` elements that start `pitch` apart. In UB each starts on a block.
+template <typename T>
+__aicore__ inline void LoadRuns(const LocalTensor<T>& to, const GlobalTensor<T>& from, int32_t runs, uint32_t length,
+                                uint32_t pitch) {
+    AscendC::DataCopyPad(to, from,
+                         AscendC::DataCopyExtParams(runs, length * sizeof(T), (pitch - length) * sizeof(T), 0, 0),
+                         AscendC::DataCopyPadExtParams<T>());
 }
 
 #endif

@@ -1,4 +1,5 @@
-// Picking elements out of an array, on the chips that have vector cores.
+// Picking elements out of an array. The 910 has neither instruction, and the 310P reads the bits of
+// a long compaction in another layout.
 #ifndef ASCEND3D_COMMON_COMPACTION_H
 #define ASCEND3D_COMMON_COMPACTION_H
 

@@ -15,26 +15,46 @@ struct Point {
     }
 };
 
-// Leaves `count` squared distances at the start of `work`, which holds twice that many floats.
-// `differences(axis, to)` writes the differences along one axis. `count` is a multiple of BLOCK.
-template <typename Differences>
-__aicore__ inline void SumSquares(const LocalTensor<float>& work, int32_t count, const Differences& differences) {
-    const LocalTensor<float> other = work[count];
-    VectorBarrier();
-    differences(0, work);
-    differences(1, other);
-    VectorBarrier();
-    AscendC::Mul(work, work, work, 2 * count);
-    VectorBarrier();
-    AscendC::Add(work, work, other, count);
-    VectorBarrier();
-    differences(2, other);
-    VectorBarrier();
-    AscendC::Mul(other, other, other, count);
-    VectorBarrier();
-    AscendC::Add(work, work, other, count);
-    VectorBarrier();
-}
+// Work memory for up to `capacity` distances at a time, a multiple of REPEAT.
+//
+// It holds two arrays that meet in its middle. They start in different bank groups, and where the middle
+// is a multiple of BANK_BYTES also in different banks, so that the A2 adds them without conflicts.
+class Distances {
+public:
+    static constexpr int32_t BANK_BYTES = 64 * 1024;
+
+    __aicore__ inline Distances(Arena& arena, int32_t capacity)
+        : memory_(arena.Take<float>(2 * capacity + REPEAT)), capacity_(capacity) {}
+
+    __aicore__ inline const LocalTensor<float>& Memory() const { return memory_; }
+
+    // Returns `count` squared distances, a multiple of REPEAT; as much memory after them is free.
+    // `differences(axis, to)` writes the differences along one axis.
+    template <typename Differences>
+    __aicore__ inline LocalTensor<float> Compute(int32_t count, const Differences& differences) const {
+        const int32_t apart = count | REPEAT;
+        const LocalTensor<float> sums = memory_[capacity_ - count], other = sums[apart];
+        VectorBarrier();
+        differences(0, sums);
+        differences(1, other);
+        VectorBarrier();
+        AscendC::Mul(sums, sums, sums, apart + count);
+        VectorBarrier();
+        AscendC::Add(sums, sums, other, count);
+        VectorBarrier();
+        differences(2, other);
+        VectorBarrier();
+        AscendC::Mul(other, other, other, count);
+        VectorBarrier();
+        AscendC::Add(sums, sums, other, count);
+        VectorBarrier();
+        return sums;
+    }
+
+private:
+    LocalTensor<float> memory_;
+    int32_t capacity_;
+};
 
 // The differences of `count` points from one.
 struct DifferencesFrom {
@@ -46,6 +66,47 @@ struct DifferencesFrom {
         AscendC::Adds(to, points[axis], -centre.coordinates[axis], count);
     }
 };
+
+// A matrix of differences: a row of `width` points for each of `rows` centres, `pitch` apart. This takes
+// an instruction for each row, and the centres at the places `members`.
+struct ByRow {
+    Planes points, centres;
+    const int32_t* members;
+    int32_t rows, width, pitch;
+
+    __aicore__ inline void operator()(int32_t axis, const LocalTensor<float>& to) const {
+        const LocalTensor<float> coordinates = points[axis], centre = centres[axis];
+        for (int32_t row = 0; row < rows; ++row) {
+            AscendC::Adds(to[row * pitch], coordinates, -centre.GetValue(members[row]), width);
+        }
+    }
+};
+
+#if ASCEND3D_VECTOR_CORES
+
+// The same matrix with an instruction for each column of REPEAT points, from centres that Broadcast prepared.
+struct ByColumn {
+    Planes points, centres;
+    int32_t rows, width, pitch;
+
+    __aicore__ inline static bool IsCheaper(int32_t rows, int32_t width) { return CeilDiv(width, REPEAT) + 1 < rows; }
+
+    __aicore__ inline void operator()(int32_t axis, const LocalTensor<float>& to) const {
+        const AscendC::BinaryRepeatParams strides(1, 1, 0, pitch / BLOCK, 0, 1);
+        const LocalTensor<float> coordinates = points[axis], blocks = centres[axis];
+        for (int32_t at = 0; at < width; at += REPEAT)
+            AscendC::Sub(to[at], coordinates[at], blocks, REPEAT, rows, strides);
+    }
+};
+
+// Gives each coordinate of `count` centres a block of its own.
+__aicore__ inline const Planes& Broadcast(const Planes& blocks, const Planes& centres, int32_t count) {
+    for (int32_t axis = 0; axis < AXES; ++axis)
+        AscendC::Brcb(blocks[axis], centres[axis], CeilDiv(count, BLOCK), {1, 8});
+    return blocks;
+}
+
+#endif
 
 }  // namespace ascend3d
 
