@@ -53,6 +53,12 @@ def test_equals_the_golden_model(seed, count, columns, size, max_points, max_vox
     )
 
 
+def test_a_cloud_whose_table_outgrows_the_cache():
+    points = np.random.default_rng(0).uniform(0, 4, (100_000, 3)).astype(np.float32)
+    arguments = points, [0.05] * 3, UNIT[1], 2, 90_000
+    assert_identical(voxelize(*arguments), golden.voxelize(*arguments))
+
+
 def test_peers_vectors(shared_data):
     cases = json.loads((shared_data / "vectors" / "voxelize.json").read_text())["cases"]
     assert cases

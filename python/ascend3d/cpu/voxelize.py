@@ -17,6 +17,7 @@ from ascend3d.memory import require_memory
 _BLOCK = 512  # points whose cells stay in the first-level cache between passes
 _FIBONACCI = np.uint64(0x9E3779B97F4A7C15)
 _SLOTS_PER_VOXEL = 6
+_CACHED_SLOTS = 1 << 19
 _KEPT_SCRATCH_WORDS = 1 << 22
 
 _per_thread = threading.local()
@@ -54,7 +55,9 @@ def _assign(
         points = points[:, :3].copy()
     total = len(points)
     capacity = min(max_voxels, total, math.prod(map(int, geometry[2].tolist())))
-    table_end = 2 * (capacity + 1) + (1 << (_SLOTS_PER_VOXEL * (capacity + 1)).bit_length())
+    # A large table is kept fuller: its cache misses cost more than collisions do.
+    slots = min(_SLOTS_PER_VOXEL * (capacity + 1), max(2 * capacity, _CACHED_SLOTS))
+    table_end = 2 * (capacity + 1) + (1 << slots.bit_length())
     words = _scratch(table_end + 2 * total)
     voxel_keys, table = words[: 2 * (capacity + 1)], words[2 * (capacity + 1) : table_end]
     rows, voxels = words[table_end : table_end + total], words[table_end + total :]
@@ -136,6 +139,10 @@ def _number_voxels(
             keys[np.uint64(found)], block_rows[np.uint64(found)] = key, start + i
             found += key >= 0  # A cell of -1 sets every higher bit.
 
+        if len(table) > _CACHED_SLOTS:
+            # Independent reads overlap their cache misses, which the search below cannot do.
+            for i in range(found):
+                voxel_keys[0] ^= table[(np.uint64(keys[i]) * _FIBONACCI) >> hash_shift]
         for i in range(found):
             key = keys[i]
             slot = (np.uint64(key) * _FIBONACCI) >> hash_shift
