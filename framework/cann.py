@@ -54,9 +54,9 @@ def build_installer(project: Path) -> Path:
         source, build = Path(scratch, "project"), Path(scratch, "build")
         shutil.copytree(project, source)
         python = f"-DASCEND_PYTHON_EXECUTABLE={sys.executable}"
-        make: list[str | Path] = ["make", "-C", build, f"-j{os.cpu_count()}"]
+        make = ["make", "-C", str(build), f"-j{os.cpu_count()}"]
         for command in (
-            ["cmake", "-S", source, "-B", build, "-G", "Unix Makefiles", python],
+            ["cmake", "-S", str(source), "-B", str(build), "-G", "Unix Makefiles", python],
             [*make, "binary"],
             [*make, "package"],
         ):

@@ -1,5 +1,6 @@
 """Which GE nodes one call of our operators becomes under `torch.compile` with TorchAir."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ from ascend3d.chips import Chip
 from ascend3d.framework.builtin import compute_builtin
 from ascend3d.framework.device import device_chip, has_device
 from ascend3d.framework.inline import inline
-from ascend3d.framework.nodes import launch_node, operator_node
+from ascend3d.framework.nodes import launch_node, operator_node, why_no_dsl_nodes
 from ascend3d.op_host.declaration import Operator
 from ascend3d.op_host.plan import plan_for
 from ascend3d.sim.context import active_run
@@ -30,6 +31,9 @@ def convert_call(operator: Operator, arguments: Sequence[Any], keywords: Mapping
     if operator.kernel.language == "ascendc":
         outputs = operator_node(operator, inputs, problem.attributes)
     elif chip is None or not problem.has_kernel(chip.soc):
+        outputs = inline(compute_builtin, problem, inputs)
+    elif reason := why_no_dsl_nodes():
+        warnings.warn(f"{operator.name} becomes built-in nodes: {reason}", stacklevel=1)
         outputs = inline(compute_builtin, problem, inputs)
     elif all(isinstance(size, int) for shape in problem.shapes for size in shape or ()):
         outputs = launch_node(problem, chip, inline(plan_for(problem, chip).arrange, inputs))

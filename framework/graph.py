@@ -31,6 +31,13 @@ class Value:
     dtype: str
 
 
+def _field(name: str, values: Sequence[Value | None]) -> list[Any]:
+    for value in values:
+        if not isinstance(value, Value | None):
+            raise TypeError(f"a node's input must be a graph's Value, got {type(value).__name__}")
+    return [None if value is None else getattr(value, name) for value in values]
+
+
 class Graph:
     """A GE graph of ascend3d's nodes: add inputs, add nodes, then compile it."""
 
@@ -58,17 +65,17 @@ class Graph:
         Raises what `ascend3d.infer_shape` raises, and a TypeError for a wrong dtype.
         """
         operator = find_operator(name)
-        shapes = operator.infer_shape([each and each.shape for each in inputs], attributes)
+        shapes = operator.infer_shape(_field("shape", inputs), attributes)
         padded = [*inputs, *[None] * (len(operator.inputs) - len(inputs))]
-        dtypes = operator.infer_dtypes([each and each.dtype for each in padded])
+        dtypes = operator.infer_dtypes(_field("dtype", inputs))
         with self._graph:
-            tensors = operator_node(operator, [each and each.tensor for each in padded], attributes)
+            tensors = operator_node(operator, _field("tensor", padded), attributes)
         for tensor, dtype in zip(tensors, dtypes, strict=True):
             tensor.set_torch_dtype(getattr(torch, dtype))
         return [Value(*output) for output in zip(tensors, shapes, dtypes, strict=True)]
 
     def compile(self, outputs: Sequence[Value]) -> Callable[..., list[torch.Tensor]]:
-        """Hand the graph to GE. The result takes one `npu` tensor per input, and gives `outputs`."""
+        """Hand the graph to GE. The result takes an `npu` tensor per input, and gives `outputs`."""
         graph = self._graph
         with graph:
             ge_apis.NetOutput([output.tensor for output in outputs])

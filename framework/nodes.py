@@ -24,12 +24,25 @@ from ascend3d.framework.ge_types import (
     to_ge_value,
 )
 from ascend3d.op_host.declaration import Operator, Problem
+from ascend3d.toolchain import ToolchainError
 
 PLUGIN_FOLDER = Path(__file__).parent / "ge_plugin"
 
 
+def why_no_dsl_nodes() -> str | None:
+    """What keeps this machine's GE from executing DSL operators, if anything does."""
+    if has_device():
+        try:
+            from ge.custom_op import get_execute_ctx  # noqa: F401
+        except ImportError as error:
+            return f"GE runs DSL kernels through the `ge` package of CANN 9.2 or later ({error})"
+    return None
+
+
 def enable_dsl_nodes() -> None:
     """Let GE find the Python classes that execute DSL operators. It looks before each new graph."""
+    if reason := why_no_dsl_nodes():
+        raise ToolchainError(reason)
     folders = [each for each in os.getenv("ASCEND_CUSTOM_OPP_PATH", "").split(":") if each]
     if str(PLUGIN_FOLDER) not in folders:
         os.environ["ASCEND_CUSTOM_OPP_PATH"] = ":".join([*folders, str(PLUGIN_FOLDER)])

@@ -111,11 +111,11 @@ npu_op_package_add({VENDOR} LIBRARY ascendc_kernels)
 
 def write_project(folder: Path, socs: Sequence[str]) -> None:
     """Lay the project out in `folder`, which is new, empty, or holds an earlier layout."""
-    if folder.exists() and not (folder / MANIFEST).is_file():
-        if not folder.is_dir() or any(folder.iterdir()):
-            raise ValueError(
-                f"the output folder must be new, empty or an earlier ascend3d project, got {folder}"
-            )
+    is_taken = any(folder.iterdir()) if folder.is_dir() else folder.exists()
+    if is_taken and not (folder / MANIFEST).is_file():
+        raise ValueError(
+            f"the output folder must be new, empty or an earlier ascend3d project, got {folder}"
+        )
     manifest = json.dumps({"socs": list(socs), "sources": source_digest()})
     for name, text in {MANIFEST: manifest, **_build_files(socs), **source_files()}.items():
         with atomic_write(folder / name) as draft:

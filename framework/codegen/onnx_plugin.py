@@ -23,7 +23,8 @@ def _parser(operator: Operator) -> str:
         f'ge::AscendString("{DOMAIN}::{version}::{operator.type_name}")'
         for version in DOMAIN_VERSIONS
     )
-    return f"""static Status Parse{operator.type_name}(const ge::Operator& source, ge::Operator& node) {{
+    return f"""\
+static Status Parse{operator.type_name}(const ge::Operator& source, ge::Operator& node) {{
     try {{
         [[maybe_unused]] const ascend3d::OnnxAttributes attributes = AttributesOf(source);
         {copies}
@@ -56,7 +57,8 @@ namespace domi {{
 
 static ascend3d::OnnxAttributes AttributesOf(const ge::Operator& source) {{
     ge::AscendString json;
-    return ascend3d::OnnxAttributes(source.GetAttr("attribute", json) == ge::GRAPH_SUCCESS ? json.GetString() : "");
+    const bool found = source.GetAttr("attribute", json) == ge::GRAPH_SUCCESS;
+    return ascend3d::OnnxAttributes(found ? json.GetString() : "");
 }}
 
 {parsers}

@@ -49,7 +49,8 @@ def _prototype(operator: Operator) -> str:
 def prototype_header(operators: Sequence[Operator]) -> str:
     """`ascend3d_proto.h`, which a C++ program includes to build graphs from our nodes."""
     prototypes = "\n\n".join(map(_prototype, operators))
-    return f"""{BANNER}// Set the attribute {KEEP_DTYPE} to 1 on a node, or GE may lower its coordinates to float16.
+    return f"""{BANNER}\
+// Set the attribute {KEEP_DTYPE} to 1 on a node, or GE may lower its coordinates to float16.
 #pragma once
 
 #include "graph/operator_reg.h"
@@ -72,7 +73,7 @@ REG_OP({LAUNCH_TYPE})
 
 
 def _definition_statements(operator: Operator) -> Iterator[str]:
-    name, kernel = operator.name, operator.kernel
+    scope, kernel = f"ascend3d::{operator.name}", operator.kernel
     rows = [row for row in operator.dtypes if row[0] in kernel.dtypes]
     formats = braced(["ge::FORMAT_ND"] * len(rows))
     for column, port, is_input, optional in _ports(operator):
@@ -89,15 +90,16 @@ def _definition_statements(operator: Operator) -> Iterator[str]:
             f"Attr({quoted(attribute.name)}).AttrType({'REQUIRED' if required else 'OPTIONAL'})"
             f".{ATTRIBUTE_TYPES[attribute.kind]}({'' if required else _default(attribute)});"
         )
-    yield f"SetInferShape(ascend3d::InferShape<ascend3d::{name}::Declare>);"
-    yield f"SetInferDataType(ascend3d::InferDataType<ascend3d::{name}::Declare>);"
+    yield f"SetInferShape(ascend3d::InferShape<{scope}::Declare>);"
+    yield f"SetInferDataType(ascend3d::InferDataType<{scope}::Declare>);"
     if kernel.language == "dsl":
-        yield f"// A Python class executes it: a DSL kernel on {', '.join(kernel.chips)}, else built-ins."
+        yield f"// Executed from Python, by a DSL kernel on {', '.join(kernel.chips)}."
         return
-    yield f"AICore().SetTiling(ascend3d::TilingCallback<ascend3d::{name}::Declare, ascend3d::{name}::Tile>);"
+    yield f"AICore().SetTiling(ascend3d::TilingCallback<{scope}::Declare, {scope}::Tile>);"
     yield "OpAICoreConfig config;"
-    yield "config.DynamicCompileStaticFlag(true).DynamicShapeSupportFlag(true).DynamicRankSupportFlag(true);"
-    yield "config.DynamicFormatFlag(false).NeedCheckSupportFlag(false);"
+    yield "config.DynamicCompileStaticFlag(true).DynamicShapeSupportFlag(true);"
+    yield "config.DynamicRankSupportFlag(true).DynamicFormatFlag(false);"
+    yield "config.NeedCheckSupportFlag(false);"
     yield "config.PrecisionReduceFlag(false);  // mixed precision would change indices"
     for soc in kernel.chips:
         yield f"AICore().AddConfig({quoted(soc)}, config);"

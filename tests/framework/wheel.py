@@ -21,7 +21,7 @@ def torch_npu_folder():
 
 
 def own_process(initializer, *arguments):
-    """Return `call(function, *args, **kwargs)`, which runs in one process that `initializer` set up.
+    """Return `call(function, *args, **kwargs)`, for one process that `initializer` sets up.
 
     torch_npu and TorchAir patch PyTorch and take over signals, so the tests' process loads neither.
     """

@@ -1,0 +1,129 @@
+"""Stands in for CANN's native libraries, so that the real torch_npu has two working devices.
+
+Their memory is the host's. Built-in aclnn operators run in PyTorch, and ours on the simulator.
+"""
+
+import atexit
+import ctypes
+import json
+import os
+import re
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+import ascend3d
+from ascend3d import toolchain
+from ascend3d.chips import SOCS
+from ascend3d.framework.device import device_chip
+from ascend3d.framework.ge_types import DTYPE_NAMES
+from ascend3d.framework.project import MANIFEST, source_digest
+from ascend3d.op_host import find_operator
+from tests.framework.wheel import side_folder, torch_npu_folder
+
+SOURCE = Path(__file__).with_suffix(".cpp")
+ALIASES = ("hccl", "acl_op_compiler", "ge_runner", "graph", "acl_tdt_channel", "opapi", "nnopbase")
+
+
+class Event(NamedTuple):
+    """Something that reached the device: an operator, a DSL kernel, or a wait for them."""
+
+    name: str
+    device: int
+    stream: int | None
+
+
+EVENTS = []
+
+
+def host_view(address, shape, dtype, strides=None):
+    """A CPU tensor over device memory."""
+    strides = strides or torch.empty(shape, device="meta").stride()
+    if 0 in shape:
+        return torch.empty(shape, dtype=dtype)
+    span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(address)
+    return torch.frombuffer(memory, dtype=dtype).as_strided(shape, strides)
+
+
+def _decode(tensor):
+    dtype = getattr(torch, DTYPE_NAMES[tensor["dtype"]])  # aclDataType numbers are GE's
+    address = tensor["storage"] + tensor["offset"] * dtype.itemsize
+    return host_view(address, tensor["shape"], dtype, tensor["strides"])
+
+
+def _convolve(x, weight, bias, stride, padding, dilation, groups, y):
+    wide = [None if each is None else each.float() for each in (x, weight, bias)]
+    y.copy_(torch.convolution(*wide, stride, padding, dilation, False, [0] * len(stride), groups))
+
+
+BUILT_IN = {
+    "Synchronize": lambda: None,
+    "InplaceCopy": lambda to, source: to.copy_(source),
+    "Cast": lambda source, dtype, to: to.copy_(source),
+    "ConstantPadNd": lambda x, widths, value, y: y.copy_(torch.constant_pad_nd(x, widths)),
+    "Convolution": _convolve,
+}
+
+
+def _run_our_operator(name, *arguments):
+    operator = find_operator(name.removeprefix("Ascend3d"))
+    assert all(each.is_contiguous() for each in arguments if isinstance(each, torch.Tensor))
+    with ascend3d.simulate(device_chip()):
+        arguments[-1].copy_(getattr(torch.ops.ascend3d, operator.name)(*arguments[:-1]))
+
+
+@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int, ctypes.c_void_p)
+def _compute(text, device, stream):
+    try:
+        name, *arguments = json.loads(text, object_hook=_decode)
+        EVENTS.append(Event(name, device, stream))
+        if name in BUILT_IN:
+            BUILT_IN[name](*arguments)
+        else:
+            _run_our_operator(name, *arguments)
+    except Exception:
+        traceback.print_exc()
+        return 1
+    return 0
+
+
+def _build(folder):
+    """Every other function that torch_npu links or looks up reports success."""
+    package = torch_npu_folder()
+    binaries = [*package.glob("_C.*.so"), *package.glob("lib/lib*.so")]
+    linked = subprocess.check_output(["nm", "-D", "--undefined-only", *binaries], text=True)
+    names = set(re.findall(r" U ((?:acl|rt[A-Z]|Msprof)\w+)$", linked, re.MULTILINE))
+    for header in ("acl_rt.h", "acl_op_compiler.h"):
+        declared = (package / "include" / "acl" / header).read_text()
+        names.update(re.findall(r"aclError\s+(acl\w+)\(", declared))
+    defaults = (f'extern "C" [[gnu::weak]] long {name}() {{ return 0; }}\n' for name in names)
+    (folder / "defaults.cpp").write_text("".join(defaults))
+    links = {"ascendcl": [SOURCE, "defaults.cpp", "-Wall", "-Werror"]}
+    links |= {alias: ["-Wl,--no-as-needed", "libascendcl.so"] for alias in ALIASES}
+    for name, parts in links.items():
+        output = ["-shared", "-fPIC", f"-Wl,-soname,lib{name}.so", "-o", f"lib{name}.so"]
+        toolchain.run_compiler([*parts, *output], what="the stand-in for CANN", cwd=folder)
+    (folder / MANIFEST).parent.mkdir()
+    (folder / MANIFEST).write_text(json.dumps({"socs": SOCS, "sources": source_digest()}))
+
+
+def start(part):
+    """Load the libraries, then torch_npu. CANN will name the chip `part`."""
+    key = [SOURCE, Path(__file__), torch_npu_folder() / "version.py", source_digest()]
+    folder = toolchain.cached_build("tests", key, _build)
+    os.environ.update(STAND_IN_SOC=part, ASCEND_CUSTOM_OPP_PATH=str(folder))
+    library, *_ = (ctypes.CDLL(str(folder / f"lib{name}.so")) for name in ("ascendcl", *ALIASES))
+    sys.path.append(str(side_folder()))
+    __import__("torch_npu")
+    library.SetCompute(_compute)
+    atexit.register(library.SetCompute, None)
+
+
+def run_queued():
+    """Compute what has reached the device. What torch_npu still holds in its own queue has not."""
+    assert ctypes.CDLL("libascendcl.so").RunQueued() == 0
