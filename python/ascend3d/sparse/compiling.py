@@ -13,7 +13,6 @@ _Result = TypeVar("_Result")
 def uncompiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Keep `torch.compile` out of host code: it would trace into Numba's compiler, and fail."""
 
-    @functools.wraps(function)
     def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
         if torch.compiler.is_compiling():
             from ascend3d.sparse.untraced import call_untraced
@@ -23,4 +22,4 @@ def uncompiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, 
 
     # Dynamo counts recompilations per code object, and would warn if all wrappers shared one.
     call.__code__ = call.__code__.replace(co_name=function.__name__)
-    return call
+    return functools.wraps(function)(call)
