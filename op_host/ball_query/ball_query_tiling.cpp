@@ -136,7 +136,7 @@ private:
         const double ballWidth = 1.6 * std::sqrt(double(plan.sampleNum) / std::max(plan.points, 1));
         const double crowding = Crowding(plan);
         const auto near = [&](double boxes) {
-            return repeats * std::min(1.0, crowding * std::pow(1 / std::sqrt(boxes) + ballWidth, 2));
+            return repeats * std::min(1.0, std::pow(std::sqrt(crowding / boxes) + ballWidth, 2));
         };
         const double slabs = std::ceil(centres / SLAB), candidates = near(plan.parts);
         const double slabCandidates = near(plan.parts * slabs);

@@ -6,8 +6,6 @@
 
 namespace ascend3d::ball_query {
 
-constexpr int32_t SORT_RUN = 32;  // what Sort32 takes at a time
-
 // Merges up to four consecutive runs of sort records, out of `available`.
 __aicore__ inline void MergeRuns(const LocalTensor<float>& to, const LocalTensor<float>& from, int32_t run,
                                  int32_t available) {
@@ -43,10 +41,7 @@ __aicore__ inline void SortSpans(const LocalTensor<int32_t>& offsets, const Loca
         from = merged;
     }
     VectorBarrier();
-    constexpr uint8_t ODD_ELEMENTS = 2;
-    uint64_t kept;
-    AscendC::GatherMask(offsets, As<int32_t>(from), ODD_ELEMENTS, true, 2 * count, {1, 1, 0, 0}, kept);
-    VectorBarrier();
+    ExtractLabels(offsets, from, count);
 }
 
 // Sorts ever shorter spans, each along the axis that is then widest: a k-d tree whose leaves are slabs.

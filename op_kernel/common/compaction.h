@@ -23,6 +23,17 @@ __aicore__ inline void Pick(const LocalTensor<T>& to, const LocalTensor<T>& from
     AscendC::Gather(to, from, As<uint32_t>(offsets), first * sizeof(T), count);
 }
 
+constexpr int32_t SORT_RUN = 32;  // values that Sort32 takes at a time
+
+// Sorting leaves records of a value and its label. This takes the labels of the first `count`.
+__aicore__ inline void ExtractLabels(const LocalTensor<int32_t>& labels, const LocalTensor<float>& records,
+                                     int32_t count) {
+    constexpr uint8_t ODD_ELEMENTS = 2;
+    uint64_t kept;
+    AscendC::GatherMask(labels, As<int32_t>(records), ODD_ELEMENTS, true, 2 * count, {1, 1, 0, 0}, kept);
+    VectorBarrier();
+}
+
 }  // namespace ascend3d
 
 #endif  // ASCEND3D_COMMON_COMPACTION_H

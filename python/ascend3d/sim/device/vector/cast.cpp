@@ -144,7 +144,7 @@ void cast(Conversion conversion, Address destination_address, Address source_add
 }
 
 uint64_t cast_scalar(Conversion conversion, float value) {
-    begin(Pipe::S, "Cast");
+    enter("Cast");
     require_architecture({2002, 2201, 3510});
     const uint32_t modes = conversion.to == Type::F16 ? kOdd : conversion.to == Type::I32 ? kFive & ~kTrunc : 0;
     require_mode(conversion, conversion.from == Type::F32 ? modes : 0);

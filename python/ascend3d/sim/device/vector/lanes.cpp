@@ -14,7 +14,7 @@ struct MaskRegister {
 uint64_t low_bits(int64_t count) { return count <= 0 ? 0 : count >= 64 ? UINT64_MAX : (uint64_t(1) << count) - 1; }
 
 void configure(const char* name) {
-    begin(Pipe::S, name);
+    enter(name);
     emit(record::plain(Op::Configure));
 }
 

@@ -47,6 +47,19 @@ void duplicate(Type type, Address address, uint64_t scalar, Span span, Stride st
     emit_vector(Op::Duplicate, type, shape.repeats, destination.operand());
 }
 
+void duplicate_first(Type type, Address destination_address, Address source_address, Span span) {
+    begin_vector("Duplicate of a tensor's first element", type, {kEveryType, 0, 0, 0});
+    const int size = size_of(type);
+    const Shape shape = shape_of(span, size);
+    if (skip_empty(shape.count)) return;
+    const Place destination = place_of("dst", destination_address, {}, size);
+    const Bytes value = read(place_of("src", source_address, {}, size).address, {uint64_t(size)});
+    const Bytes result = result_buffer(destination, shape);
+    fill(result.data, value.data, size, shape.count * size);
+    fill(result.poison, value.poison, size, shape.count * size);
+    emit_vector(Op::Duplicate, type, shape.repeats, destination.operand());
+}
+
 void create_index(Type type, Address address, uint64_t first, Span span, Stride stride) {
     constexpr Types kTypes = kFloats | kI16 | kI32;
     begin_vector("CreateVecIndex", type, {kTypes | kI8 | kI64, kTypes, kTypes, 0});

@@ -6,6 +6,7 @@
 namespace sim::vec {
 
 void duplicate(Type type, Address destination, uint64_t scalar, Span span, Stride stride);
+void duplicate_first(Type type, Address destination, Address source, Span span);
 void create_index(Type type, Address destination, uint64_t first, Span span, Stride stride);
 void broadcast(Type type, Address destination, Address source, uint32_t repeats, Stride stride);
 void gather(Type type, Address destination, Address source, Address offsets, Span span, uint32_t base, Stride stride);
@@ -24,6 +25,10 @@ struct BrcbRepeatParams {
 template <class T>
 void Duplicate(const LocalTensor<T>& dst, sim::vec::Scalar<T> scalarValue, int32_t count) {
     sim::vec::duplicate(sim::type_of<T>(), dst.address(), sim::vec::bits_of(scalarValue), sim::vec::counted(count), {});
+}
+template <class T>
+void Duplicate(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count) {
+    sim::vec::duplicate_first(sim::type_of<T>(), dst.address(), src.address(), sim::vec::counted(count));
 }
 template <class T, bool isSetMask = true, class Mask>
 void Duplicate(const LocalTensor<T>& dst, sim::vec::Scalar<T> scalarValue, const Mask& mask, uint8_t repeatTime,

@@ -7,7 +7,7 @@ namespace sim::vec {
 namespace {
 
 void begin_bit_instruction(const char* name) {
-    begin(Pipe::S, name);
+    enter(name);
     require_architecture({2002, 2201, 3510});
 }
 
