@@ -17,7 +17,7 @@ from ascend3d.cpu.prefetch import emit_prefetch
 
 _FEATURES = binding.get_host_cpu_features()
 VECTOR_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") else 16
-# Six rows of four vectors and their operands fill 32 registers; x86 before AVX-512 has 16.
+# Six rows of four vectors and their operands need 29 registers; x86 before AVX-512 has 16.
 _HAS_32_REGISTERS = VECTOR_BYTES == 64 or "sse2" not in _FEATURES
 
 _INDEX = ir.IntType(64)
