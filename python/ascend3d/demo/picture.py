@@ -33,7 +33,8 @@ def draw(result: Result, path: Path) -> None:
 def _draw_scan(axes: Axes, result: Result) -> None:
     x, y, z = result.points[np.argsort(result.points[:, 2])].T
     size = np.clip(2e4 / len(x), 0.3, 8)
-    axes.scatter(x, y, size, z, cmap="viridis", vmax=np.quantile(z, 0.99), linewidths=0)
+    low, high = np.quantile(z, [0.01, 0.99])
+    axes.scatter(x, y, size, z, cmap="cool", vmin=low, vmax=high, linewidths=0)
     axes.scatter(*result.centers[:, :2].T, 4, "white", linewidths=0)
     title = f"Points by height, and {len(result.centers)} farthest-point samples"
     axes.set(title=title, xlim=result.extent[:2], ylim=result.extent[2:])
@@ -55,7 +56,7 @@ def _draw_balls(axes: Axes, result: Result) -> Rectangle:
             axes.scatter(*result.points[result.balls[ball], :2].T, 9, colour, linewidths=0)
             shown.append(ball)
     (left, bottom), (right, top) = flat[middle] - reach, flat[middle] + reach
-    title = f"BallQuery: the first {result.balls.shape[1]} points within {result.radius:g}"
+    title = f"BallQuery: the first {result.balls.shape[1]} points within r = {result.radius:g}"
     axes.set(title=title, xlim=(left, right), ylim=(bottom, top))
     return Rectangle((left, bottom), 2 * reach, 2 * reach, fill=False, color="white")
 
@@ -64,4 +65,4 @@ def _draw_features(axes: Axes, result: Result) -> None:
     strength = np.sqrt(np.clip(np.nan_to_num(result.features[:3]) / 2, 0, 1))
     image = np.clip(strength.transpose(1, 2, 0) @ _CHANNEL_COLOURS, 0, 1)
     axes.imshow(image, origin="lower", extent=result.extent)
-    axes.set(title="VoxelConv: channels for low (blue), middle (green), high (red)")
+    axes.set(title="VoxelConv: low (blue), middle (green), high (red)")

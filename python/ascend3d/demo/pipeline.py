@@ -12,7 +12,7 @@ from ascend3d.ops.ball_query import ball_query
 from ascend3d.ops.furthest_point_sample import furthest_point_sample
 from ascend3d.ops.voxel_conv import voxel_conv
 
-_MOST_POINTS = 150_000
+_MOST_POINTS = 150_000  # The golden model is slow.
 _CENTERS = 512
 _SAMPLES = 32
 _MAP_SIDE = 432  # PointPillars' width.
@@ -39,9 +39,8 @@ def run_pipeline(scan: np.ndarray, soc: str) -> Result:
     scan = scan[np.isfinite(scan[:, :3]).all(1), :3]
     if not len(scan):
         raise ValueError("the scan has no point with finite coordinates")
-    if len(scan) > _MOST_POINTS:  # The golden model is slow.
-        scan = scan[:: -(-len(scan) // _MOST_POINTS)]
-        print(f"Thinned it to {len(scan):,} points.")
+    # Shuffled as in training, so that a ball's first points spread over it.
+    scan = scan[np.random.default_rng(0).permutation(len(scan))[:_MOST_POINTS]]
     low, high = _view(scan)
     # In the view's own frame, where float32 can tell voxels apart even for map coordinates.
     local, size = (scan - low).astype(np.float32), high - low
