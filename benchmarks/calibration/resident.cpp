@@ -39,24 +39,22 @@ extern "C" __global__ __vector__ void repeat_add(GM_ADDR x, GM_ADDR y, GM_ADDR z
     store(z, z_ub, kCount);
 }
 
-// Softmax over each row of a 128 x 128 matrix, in seven short calls a row. Brcb spreads a
-// row's maximum and its sum, where the measured kernel has a Duplicate of one repeat more.
+// Softmax over each row of a 128 x 128 matrix, in seven short calls a row.
 extern "C" __global__ __vector__ void softmax(GM_ADDR x, GM_ADDR z) {
     constexpr uint32_t kSide = 128, kCount = kSide * kSide, kBytes = kCount * sizeof(float);
     const LocalTensor<float> rows = load(x, 0, kCount);
     const LocalTensor<float> reduced(TPosition::VECCALC, kBytes, kSide);
     const LocalTensor<float> spread(TPosition::VECCALC, 2 * kBytes, kSide);
     const LocalTensor<float> work(TPosition::VECCALC, 3 * kBytes, kSide);
-    const BinaryRepeatParams same_block(1, 1, 0, 8, 8, 0);
     for (uint32_t at = 0; at < kCount; at += kSide) {
         const LocalTensor<float> row = rows[at];
         ReduceMax(reduced, row, work, kSide);
-        Brcb(spread, reduced, 1, BrcbRepeatParams());
-        Sub(row, row, spread, kLanes, kSide / kLanes, same_block);
+        Duplicate(spread, reduced, kSide);
+        Sub(row, row, spread, kSide);
         Exp(row, row, kSide);
         ReduceSum(reduced, row, work, kSide);
-        Brcb(spread, reduced, 1, BrcbRepeatParams());
-        Div(row, row, spread, kLanes, kSide / kLanes, same_block);
+        Duplicate(spread, reduced, kSide);
+        Div(row, row, spread, kSide);
     }
     store(z, rows, kCount);
 }
