@@ -132,3 +132,17 @@ def test_stacks_work_inside_a_compiled_function():
     for counts in ([5, 9], [3, 4, 20]):
         arguments = make("lattice", 0, sum(counts)), torch.tensor(counts)
         assert torch.equal(compiled(*arguments), group(*arguments))
+
+
+def test_nothing_but_the_sizes_is_read_on_the_host():
+    xyz, offsets = (
+        torch.empty(30, 3, device="meta"),
+        {"offset": [9, 20, 30], "new_offset": [2, 5, 8]},
+    )
+    centers = xyz[pointnet2.furthest_point_sample(xyz, **offsets)]
+    for idx in (
+        pointnet2.ball_query(0, 1, 4, xyz, centers, **offsets),
+        pointnet2.knn(4, xyz, centers, **offsets),
+    ):
+        grouped = pointnet2.grouping_operation(xyz, idx)
+        assert (grouped.shape, grouped.device) == ((8, 3, 4), xyz.device)
