@@ -28,7 +28,9 @@ operator under the operator's name.
 def _parameters(member: Any) -> str:
     if inspect.isclass(member):
         member = member.__init__
-    if not inspect.isfunction(member) or not member.__module__.startswith("ascend3d"):
+    if not (
+        inspect.isfunction(member) or inspect.ismethod(member)
+    ) or not member.__module__.startswith("ascend3d"):
         return ""
     signature = inspect.signature(member)
     bare = [
