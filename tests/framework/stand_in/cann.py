@@ -27,6 +27,7 @@ from tests.framework.wheel import side_folder, torch_npu_folder
 
 SOURCE = Path(__file__).with_suffix(".cpp")
 ALIASES = ("hccl", "acl_op_compiler", "ge_runner", "graph", "acl_tdt_channel", "opapi", "nnopbase")
+PR_SET_TIMERSLACK = 29
 
 
 class Event(NamedTuple):
@@ -118,6 +119,8 @@ def start(part):
     folder = toolchain.cached_build("tests", key, _build)
     os.environ.update(STAND_IN_SOC=part, ASCEND_CUSTOM_OPP_PATH=str(folder))
     library, *_ = (ctypes.CDLL(str(folder / f"lib{name}.so")) for name in ("ascendcl", *ALIASES))
+    # torch_npu's threads poll every microsecond, which would take a fifth of a core while idle.
+    library.prctl(PR_SET_TIMERSLACK, ctypes.c_ulong(10_000_000))
     sys.path.append(str(side_folder()))
     __import__("torch_npu")
     library.SetCompute(_compute)
