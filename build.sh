@@ -25,6 +25,10 @@ has_module() {
     "$python" -c 'import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))' "$1"
 }
 
+python_path() {
+    "$python" -c 'import sys, sysconfig; print(sysconfig.get_path(sys.argv[1]))' "$1"
+}
+
 pip_install() {
     "$python" -m pip install --quiet --disable-pip-version-check "$@"
 }
@@ -67,14 +71,20 @@ set_up_torch_npu() {
     [ -d "$side/torch_npu" ] || pip_install --no-deps --target "$side" "torch-npu==$torch_version"
 }
 
+require_python_headers() {
+    [ -f "$(python_path include)/Python.h" ] ||
+        fail "Python's headers are missing, and the binding needs them: apt install python3-dev"
+}
+
 lint() {
-    "$python" -m ruff check
-    "$python" -m ruff format --check --quiet
+    local tools
+    tools=$(python_path scripts)
+    "$tools/ruff" check
+    "$tools/ruff" format --check
     find op_host op_kernel framework python examples benchmarks tests \
-        \( -name '*.cpp' -o -name '*.h' \) -print0 |
-        xargs -0 "$("$python" -c 'import sysconfig; print(sysconfig.get_path("scripts"))')/clang-format" \
-            --dry-run --Werror
-    "$python" -m mypy
+        \( -name '*.cpp' -o -name '*.h' \) -exec "$tools/clang-format" --dry-run --Werror {} +
+    "$tools/lint-imports" --no-cache --no-logo
+    "$tools/mypy"
 }
 
 command=${1:-}
@@ -93,6 +103,7 @@ test)
     require_compiler
     set_up dsl,test
     set_up_torch_npu
+    require_python_headers
     cd "$root"
     lint
     exec "$python" -m pytest --numprocesses logical --maxprocesses 8 --dist loadfile "$@"
