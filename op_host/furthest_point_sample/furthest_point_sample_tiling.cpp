@@ -66,13 +66,13 @@ Plan InRounds(FurthestPointSampleTilingData data, const Platform& platform, int6
     const int64_t teams = std::min<int64_t>({platform.vectorCores / teamSize, data.clouds, MAX_TEAMS});
 
     // Early picks are far apart and lower most distances, so a round yields few. Later ones are nearly full.
-    const double picks = data.picks - 1.0, rounds = std::min(picks, 3 * std::log2(picks + 1) + picks / 56);
+    const double picks = data.picks - 1.0, rounds = std::min(picks, 2 * std::log2(picks + 1) + picks / 56);
     const Costs costs = CostsOn(platform.architecture);
     const double repeats = data.tile / REPEAT, rows = DISTANCES / data.tile;
     const double perPick =
         5 * costs.call +
         data.tiles * ((3 * std::min(rows, repeats) + 6 + std::log2(rows)) / rows * costs.call + repeats * APPROACH);
-    const double perRound = costs.meeting + 1200 + 50 * costs.call + teamSize * data.offers +
+    const double perRound = costs.meeting / (teamSize > 1 ? 1 : 2) + 1200 + 50 * costs.call + teamSize * data.offers +
                             data.tiles * (25 * costs.call + repeats * (RANK + (data.tiles > 1 ? FETCH : 0)));
     const bool fits = teamSize * data.offers <= MAX_OFFERS && teamSize * teams * data.offers <= CONTENDERS * MAX_TEAMS;
     return {data, IN_ROUNDS, teams,

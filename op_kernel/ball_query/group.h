@@ -25,9 +25,9 @@ __aicore__ inline Box BoundingBox(const Planes& points, int32_t count, const Loc
     VectorBarrier();
     for (int32_t first = 0; first < count; first += REPEAT) {
         const int32_t lanes = Least(REPEAT, count - first), at = first / REPEAT * BLOCK;
-        ReduceRepeats<false>(results[at], points.data[first], lanes, AXES, points.pitch / BLOCK, order);
+        AscendC::WholeReduceMin(results[at], points.data[first], lanes, AXES, 1, 1, points.pitch / BLOCK, order);
         VectorBarrier();
-        ReduceRepeats<true>(results[at + HIGH], points.data[first], lanes, AXES, points.pitch / BLOCK, order);
+        AscendC::WholeReduceMax(results[at + HIGH], points.data[first], lanes, AXES, 1, 1, points.pitch / BLOCK, order);
     }
     Fence<HardEvent::V_S>();
     Box box;
@@ -75,7 +75,6 @@ struct Group {
         }
         Fence<HardEvent::S_V>();
         for (int32_t axis = 0; axis < AXES; ++axis) Compact(centres[axis], centres[axis], bits, count);
-        Fence<HardEvent::V_S>();
         count = kept;
         hasBounds = false;
     }

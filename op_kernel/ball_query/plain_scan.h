@@ -57,7 +57,7 @@ private:
             distances_.Compute(lanes, DifferencesFrom{centre, tile.planes, tile.count});
         if (tile.count < lanes) {
             uint64_t tail[2] = {~uint64_t(0) << tile.count % REPEAT, 0};
-            AscendC::Duplicate(As<int32_t>(distances[lanes - REPEAT]), NAN_BITS, tail, 1, 1, 8);
+            AscendC::Duplicate(As<int32_t>(distances[lanes - REPEAT]), INFINITY_BITS, tail, 1, 1, 8);
             VectorBarrier();
         }
         Fence<HardEvent::S_V>();

@@ -28,7 +28,7 @@ public:
         Request(FIRST_TILE);
     }
 
-    // The tile is valid until the next call.
+    // The tile is valid from the next vector barrier until the next call.
     __aicore__ inline bool Next(Tile& tile) {
         if (count_ == 0) return false;
         AscendC::WaitFlag<HardEvent::MTE2_V>(EVENT_ID1);
@@ -41,7 +41,6 @@ public:
             tile.planes.data = memory_;
             VectorBarrier();
             AscendC::Cast(tile.planes.data, loaded, AscendC::RoundMode::CAST_NONE, AXES * tile.planes.pitch);
-            VectorBarrier();
         }
         return true;
     }

@@ -8,12 +8,6 @@
 #define ASCEND3D_VECTOR_CORES (__NPU_ARCH__ >= 2201)
 // The 910 cannot reduce floats, gather, add to integers or select against a scalar.
 #define ASCEND3D_FULL_VECTOR_UNIT (__NPU_ARCH__ >= 2002)
-// CANN 9.1 renamed the reductions, and dropped the old names.
-#if defined(ASC_DEVKIT_MAJOR) && ASC_DEVKIT_MAJOR * 100 + ASC_DEVKIT_MINOR < 901
-#define ASCEND3D_OLD_REDUCTION_NAMES 1
-#else
-#define ASCEND3D_OLD_REDUCTION_NAMES 0
-#endif
 
 namespace ascend3d {
 
@@ -100,33 +94,6 @@ __aicore__ inline void FillWithPositions(const LocalTensor<int32_t>& positions, 
         AscendC::Adds(positions[filled], positions, filled, Least(filled, count - filled));
         VectorBarrier();
     }
-#endif
-}
-
-// The least or greatest of the first `lanes` values of each repeat.
-template <bool Greatest>
-__aicore__ inline void ReduceRepeats(const LocalTensor<float>& results, const LocalTensor<float>& values, int32_t lanes,
-                                     int32_t repeats, int32_t repeatBlocks,
-                                     AscendC::ReduceOrder order = AscendC::ReduceOrder::ORDER_VALUE_INDEX) {
-#if ASCEND3D_OLD_REDUCTION_NAMES
-    if constexpr (Greatest) {
-        AscendC::WholeReduceMax(results, values, lanes, repeats, 1, 1, repeatBlocks, order);
-    } else {
-        AscendC::WholeReduceMin(results, values, lanes, repeats, 1, 1, repeatBlocks, order);
-    }
-#else
-    constexpr auto kind = Greatest ? AscendC::ReduceType::MAX : AscendC::ReduceType::MIN;
-    AscendC::ReduceRepeat<kind>(results, values, lanes, repeats, 1, 1, repeatBlocks, order);
-#endif
-}
-
-// The greatest value of each block.
-__aicore__ inline void GreatestOfBlocks(const LocalTensor<float>& results, const LocalTensor<float>& values,
-                                        int32_t repeats) {
-#if ASCEND3D_OLD_REDUCTION_NAMES
-    AscendC::BlockReduceMax(results, values, repeats, REPEAT, 1, 1, 8);
-#else
-    AscendC::ReduceDataBlock<AscendC::ReduceType::MAX>(results, values, REPEAT, repeats, 1, 1, 8);
 #endif
 }
 

@@ -87,7 +87,7 @@ private:
     };
 
     __aicore__ inline void FindLeader() {
-        ReduceRepeats<true>(results_, contenders_[NEAREST], CONTENDERS, 1, 8);
+        AscendC::WholeReduceMax(results_, contenders_[NEAREST], CONTENDERS, 1, 1, 1, 8);
         AscendC::SetFlag<HardEvent::V_S>(EVENT_ID1);
     }
 
@@ -99,7 +99,7 @@ private:
         VectorBarrier();
         Pick(lastOffers, offers[NEAREST], starts, tiling_.teamSize, each - 1);
         VectorBarrier();
-        ReduceRepeats<true>(results_, lastOffers, tiling_.teamSize, 1, 8);
+        AscendC::WholeReduceMax(results_, lastOffers, tiling_.teamSize, 1, 1, 1, 8);
         Fence<HardEvent::V_S>();
         const Standing lastOffer = StandingOf(offers, (As<int32_t>(results_).GetValue(1) + 1) * each - 1);
         const Standing lastContender = StandingOf(offers, best_.GetValue(CONTENDERS - 1) / sizeof(float));

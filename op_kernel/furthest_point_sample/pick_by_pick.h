@@ -19,9 +19,9 @@ __aicore__ inline Maximum FindMaximum(const LocalTensor<float>& values, int32_t 
     const LocalTensor<float> ofBlocks = work, ofRepeats = work[repeats * REPEAT];
     VectorBarrier();
     if (repeats > 1 && blocks % REPEAT != 0) AscendC::Duplicate(ofBlocks[blocks], 0.0f, REPEAT - blocks % REPEAT);
-    GreatestOfBlocks(ofBlocks, values, count / REPEAT);
+    AscendC::BlockReduceMax(ofBlocks, values, count / REPEAT, REPEAT, 1, 1, 8);
     VectorBarrier();
-    ReduceRepeats<true>(ofRepeats, ofBlocks, Least(blocks, REPEAT), repeats, 8);
+    AscendC::WholeReduceMax(ofRepeats, ofBlocks, Least(blocks, REPEAT), repeats, 1, 1, 8);
     Fence<HardEvent::V_S>();
     float greatest = ofRepeats.GetValue(0);
     int32_t best = 0;

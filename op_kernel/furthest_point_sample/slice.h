@@ -79,13 +79,14 @@ private:
         Fence<HardEvent::V_S>();
         FillWithPositions(offsets, lanes);
         AscendC::Muls(offsets, offsets, static_cast<int32_t>(AXES * sizeof(float)), lanes);
-        AscendC::Duplicate(As<int32_t>(to[NEAREST]), INFINITY_BITS, lanes);
-        for (int32_t axis = 0; axis < AXES && count < lanes; ++axis) {
-            AscendC::Duplicate(As<int32_t>(to[axis][whole]), NAN_BITS, lanes - whole);
+        for (int32_t plane = 0; plane < TILE_PLANES && count < lanes; ++plane) {
+            AscendC::Duplicate(to[plane][whole], 0.0f, lanes - whole);
         }
         VectorBarrier();
+        if (count == 0) return;
+        AscendC::Duplicate(As<int32_t>(to[NEAREST]), INFINITY_BITS, count);
         Fence<HardEvent::MTE2_V>();
-        for (int32_t axis = 0; axis < AXES && count > 0; ++axis) Pick(to[axis], work_, offsets, count, axis);
+        for (int32_t axis = 0; axis < AXES; ++axis) Pick(to[axis], work_, offsets, count, axis);
         VectorBarrier();
         // Only finite numbers give zero when multiplied by zero.
         AscendC::Muls(work_, to[0], 0.0f, lanes);
@@ -99,7 +100,6 @@ private:
         VectorBarrier();
         for (int32_t plane = 0; plane < TILE_PLANES; ++plane) {
             AscendC::Select(to[plane], finite, to[plane], 0.0f, AscendC::SELMODE::VSEL_TENSOR_SCALAR_MODE, lanes);
-            VectorBarrier();
         }
     }
 #else
