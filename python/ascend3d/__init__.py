@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from ascend3d import boxes, data, golden, nn, pointnet2
+from ascend3d import boxes, data, forks, golden, nn, pointnet2  # noqa: F401 (forks: its hooks)
 from ascend3d.data import (
     DataProcessor,
     batch2offset,

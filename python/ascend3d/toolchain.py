@@ -7,6 +7,7 @@ none, whatever happens to the process that builds it.
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import functools
 import hashlib
@@ -15,9 +16,12 @@ import os
 import platform
 import shutil
 import subprocess
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+
+from ascend3d.forks import fork_lock
 
 _MANIFEST = "manifest.json"
 
@@ -64,6 +68,59 @@ def find_binary_utility(name: str) -> str:
     return path
 
 
+def run_program(
+    command: Sequence[str | Path], *, cwd: Path | None = None, stdin: str = ""
+) -> subprocess.CompletedProcess[str]:
+    """Run a program to its end in the C locale, whose messages callers can read.
+
+    A worker forked meanwhile must not inherit a pipe's writing end, or the reader would wait for
+    that worker to exit. So the input is a file, and no fork happens while the pipes are set up.
+    """
+    with scratch_folder() as folder:
+        (folder / "input").write_bytes(stdin.encode(errors="surrogateescape"))
+        with (folder / "input").open("rb") as file, fork_lock:
+            process = subprocess.Popen(
+                command,
+                cwd=cwd,
+                stdin=file,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="surrogateescape",
+                env=os.environ | {"LC_ALL": "C"},
+            )
+        with process:
+            try:
+                output, errors = process.communicate()
+            finally:
+                process.kill()
+    return subprocess.CompletedProcess(command, process.returncode, output, errors)
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Yield an empty temporary folder. Running out of space meanwhile is a `ToolchainError`."""
+    try:
+        # Not a TemporaryDirectory, which a forked worker's exit would delete under its parent.
+        folder = Path(tempfile.mkdtemp(prefix="ascend3d-"))
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise _disk_full("writing temporary files") from error
+
+
+def _disk_full(doing: str) -> ToolchainError:
+    return ToolchainError(
+        f"no space was left on a disk while {doing}. Free some, or move the temporary folder "
+        f"{tempfile.gettempdir()} with TMPDIR, or the cache {cache_directory()} with "
+        "ASCEND3D_CACHE."
+    )
+
+
 def run_compiler(
     arguments: Sequence[str | Path], *, what: str, cwd: Path | None = None, stdin: str = ""
 ) -> str:
@@ -72,17 +129,10 @@ def run_compiler(
     Raises `CompileError`, which names `what` and quotes the compiler.
     """
     command = [find_compiler(), "-std=c++17", "-ffp-contract=off", "-pipe", *map(str, arguments)]
-    done = subprocess.run(
-        command,
-        cwd=cwd,
-        input=stdin,
-        capture_output=True,
-        encoding="utf-8",
-        errors="surrogateescape",
-        env=os.environ | {"LC_ALL": "C"},  # callers read the messages
-        check=False,
-    )
+    done = run_program(command, cwd=cwd, stdin=stdin)
     if done.returncode != 0:
+        if os.strerror(errno.ENOSPC) in done.stderr:
+            raise _disk_full(f"compiling {what}")
         raise CompileError(f"{what} does not compile:\n{done.stderr.strip()}")
     return done.stdout
 

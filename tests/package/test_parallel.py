@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from ascend3d import ball_query
+from ascend3d.cpu import parallel
 from ascend3d.cpu.parallel import parallel_for
 
 
@@ -79,3 +80,14 @@ def test_the_kernel_cache_survives_edits_damage_and_having_no_folder(tmp_path):
     entry.write_bytes(entry.read_bytes()[:-9])
     assert run(1, cache) == "1 0"
     assert run(1, tmp_path / "program.py" / "not a folder") == "1 0"
+
+
+@pytest.mark.skipif(parallel._torch_parallel_for is None, reason="kernels run on one thread")
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_that_ctypes_drops_leaves_no_half_result(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(parallel, "_run_range", parallel._Callback(interrupted))
+    with pytest.raises(KeyboardInterrupt):
+        parallel_for(print, 100)

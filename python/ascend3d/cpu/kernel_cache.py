@@ -56,6 +56,7 @@ class KernelCache(NullCache):
             codegen.magic_tuple(),
             sys.version,
             numba.__version__,
+            numba.config.BOUNDSCHECK,
             np.__version__,
         )
         key = digest([repr(identity), dumps(captured), _source_digest(function.__module__)])

@@ -13,8 +13,8 @@ from typing import Any
 import numba
 import torch
 
-from ascend3d.cpu import is_forked
 from ascend3d.cpu.kernel_cache import KernelCache
+from ascend3d.forks import is_forked
 
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.py_object)
 
@@ -50,19 +50,24 @@ def parallel_for(body: Callable[..., Any], count: int, *arguments: Any, grain: i
     if count <= grain or thread_count() == 1:
         body(0, count, *arguments)
         return
+    done: list[int] = []
     failures: list[BaseException] = []
     assert _torch_parallel_for is not None
-    status = _torch_parallel_for(0, count, max(grain, 1), _run_range, (body, arguments, failures))
+    job = body, arguments, done, failures
+    status = _torch_parallel_for(0, count, max(grain, 1), _run_range, job)
     if failures:
         raise failures[0]
     if status:
         raise RuntimeError("PyTorch's thread pool failed to run a kernel")
+    if sum(done) != count:  # Ctrl-C struck a callback before its `try`, and ctypes dropped it.
+        raise KeyboardInterrupt
 
 
 @_Callback
 def _run_range(lo: int, hi: int, job: tuple[Any, ...]) -> None:
-    body, arguments, failures = job
+    body, arguments, done, failures = job
     try:
         body(lo, hi, *arguments)
+        done.append(hi - lo)
     except BaseException as failure:  # ctypes would print it and carry on.
         failures.append(failure)

@@ -6,7 +6,6 @@ import functools
 import os
 import platform
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -142,9 +141,9 @@ def _preprocess(
         f'#line 1 "<entry>"\nSIM_ENTRY({entry})\n'
     )
     # From an empty folder, where g++ looks first for the includes of its standard input.
-    with tempfile.TemporaryDirectory(prefix="ascend3d-") as folder:
+    with toolchain.scratch_folder() as folder:
         arguments = [*flags, f"-I{DEVICE}", "-E", "-x", "c++", "-"]
-        return toolchain.run_compiler(arguments, what=what, cwd=Path(folder), stdin=unit)
+        return toolchain.run_compiler(arguments, what=what, cwd=folder, stdin=unit)
 
 
 def _compile(text: str, what: str, folder: Path) -> None:

@@ -5,9 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import re
-import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,7 +21,7 @@ from ascend3d.sim.build import CompiledKernel
 from ascend3d.sim.errors import KernelError
 from ascend3d.sim.locations import call_stacks
 from ascend3d.sim.runtime import runtime_executable
-from ascend3d.toolchain import CompileError
+from ascend3d.toolchain import CompileError, run_program, scratch_folder
 
 if TYPE_CHECKING:
     from ascend3d.sim.report import Run
@@ -53,21 +51,14 @@ def launch(
     if kernel.architecture != chip.architecture:
         raise ValueError(f"{kernel.name} was not compiled for {chip.soc}")
     executable = runtime_executable()
-    with tempfile.TemporaryDirectory(prefix="ascend3d-") as name:
-        folder = Path(name)
+    with scratch_folder() as folder:
         settings = [*_describe_chip(chip, kernel.core, blocks), int(bool(auto_sync)), step_limit]
         command = [executable, kernel.library, folder, *settings]
         for index, argument in enumerate(arguments):
             command += _pass_argument(argument, index, folder)
-        done = subprocess.run(
-            [str(word) for word in command],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
-        )
-        sys.stdout.write(done.stdout)  # the kernel's printf
+        done = run_program([str(word) for word in command])
+        printed = done.stdout.encode(errors="surrogateescape")  # by the kernel's printf
+        sys.stdout.write(printed.decode(errors="replace"))
         if (folder / "failure").exists():
             raise _failure(folder / "failure", kernel, chip)
         if done.returncode != 0:

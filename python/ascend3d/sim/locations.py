@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -33,14 +32,11 @@ def call_stacks(
 
     An offset that has no such line gets `fallback`.
     """
-    done = subprocess.run(
+    done = toolchain.run_program(
         [toolchain.find_binary_utility("addr2line"), "--addresses", "--inlines", "-e", library],
-        input="".join(f"{offset:#x}\n" for offset in offsets),
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        check=True,
+        stdin="".join(f"{offset:#x}\n" for offset in offsets),
     )
+    done.check_returncode()
     stacks: list[list[Location]] = []
     for line in done.stdout.splitlines():
         if line.startswith("0x"):
