@@ -219,3 +219,22 @@ def test_real_files(shared_data, name, shape, mean):
     points = read_points(shared_data / "scans" / name)
     assert points.shape == shape
     np.testing.assert_allclose(points[:, :3].mean(axis=0, dtype=float), mean, atol=1e-6)
+
+
+@pytest.mark.parametrize(("order", "name"), [("<", "little"), (">", "big")])
+@pytest.mark.parametrize("corners", [(3, 3, 3), (3, 4, 3), (4, 3, 3)])
+def test_a_binary_ply_cut_anywhere_in_its_faces_is_refused(tmp_path, order, name, corners):
+    header = (
+        f"ply\nformat binary_{name}_endian 1.0\nelement vertex 1\nproperty float x\n"
+        "property float y\nproperty float z\nelement face 3\nproperty uchar flags\n"
+        "property list short int vertex_indices\nproperty list uchar uchar texture\nend_header\n"
+    )
+    faces = b"".join(struct.pack(f"{order}Bh{n}iBB", 7, n, *range(n), 1, 9) for n in corners)
+    content = header.encode() + struct.pack(f"{order}3f", 1, 2, 3) + faces
+    path = tmp_path / "mesh.ply"
+    path.write_bytes(content)
+    assert read_points(path).tolist() == [[1, 2, 3]]
+    for missing in range(1, len(faces) + 1):
+        path.write_bytes(content[:-missing])
+        with pytest.raises(ValueError, match="truncated"):
+            read_points(path)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -58,9 +59,12 @@ def read_ply(path: Path) -> np.ndarray:
         return stack_fields(text_values(content, last, vertices.fields, rows, wanted))
     data = memoryview(content)[last.end :]
     require_bytes(sum(element.least_size for element in elements), len(data))
-    for element in earlier:
-        data = data[_stored_size(element, data) :]
-    return stack_fields(packed_values(data, vertices.fields, vertices.count))
+    starts = [0]
+    for element in elements:
+        starts.append(starts[-1] + _stored_size(element, data[starts[-1] :]))
+        require_bytes(starts[-1], len(data))
+    values = packed_values(data[starts[len(earlier)] :], vertices.fields, vertices.count)
+    return stack_fields(values)
 
 
 def _read_header(content: bytes) -> tuple[str, list[_Element], HeaderLine]:
@@ -101,16 +105,39 @@ def _dtype(line: HeaderLine, kind: str, encoding: str) -> np.dtype:
 
 def _stored_size(element: _Element, data: memoryview) -> int:
     """The bytes that `element` takes at the start of `data`. Lists have to be walked."""
-    if not element.item_sizes:
+    if not element.item_sizes or not element.count:
         return element.least_size
+    lists, fixed = [], 0
+    for index, part in enumerate(element.fields):
+        if index in element.item_sizes:
+            if part.dtype.kind == "f":
+                raise ValueError(f"the length of the list {part.name} must have an integer type")
+            lists.append((fixed, part, element.item_sizes[index]))
+        fixed += part.size
+
+    # Faces are nearly always all triangles or all quadrilaterals, which one comparison shows.
+    items, alike = 0, []
+    for place, part, item_size in lists:
+        alike.append((place + items, part.dtype))
+        items += _list_length(data, place + items, part) * item_size
+    step = fixed + items
+    if step * element.count <= len(data):
+        lengths = (np.ndarray((element.count,), kind, data, at, (step,)) for at, kind in alike)
+        if all((column == column[0]).all() for column in lengths):
+            return step * element.count
     size = 0
     for _ in range(element.count):
-        for index, part in enumerate(element.fields):
-            require_bytes(size + part.size, len(data))
-            if index in element.item_sizes:
-                length = np.frombuffer(data, part.dtype, 1, size)[0]
-                if part.dtype.kind == "f" or length < 0:
-                    raise ValueError(f"the list {part.name} has the length {length}")
-                size += int(length) * element.item_sizes[index]
-            size += part.size
+        for place, part, item_size in lists:
+            size += _list_length(data, size + place, part) * item_size
+        size += fixed
     return size
+
+
+def _list_length(data: memoryview, start: int, part: Field) -> int:
+    end = start + part.size
+    require_bytes(end, len(data))
+    order: Literal["big", "little"] = "big" if part.dtype.str[0] == ">" else "little"
+    length = int.from_bytes(data[start:end], order, signed=part.dtype.kind == "i")
+    if length < 0:
+        raise ValueError(f"the list {part.name} has the length {length}")
+    return length
