@@ -34,4 +34,6 @@ def infer_shape(
     `shapes` holds one shape per input. A dimension of -1 is unknown, and so is the rank of `(-2,)`.
     Checks that need a size which is unknown are left for the real call.
     """
+    if not isinstance(shapes, (list, tuple)):
+        raise TypeError(f"shapes must be a list with one shape per input, got {shapes!r}")
     return find_operator(operator).infer_shape(shapes, attributes)

@@ -21,6 +21,13 @@ def as_int(name: str, value: Any) -> int:
     return int(value)
 
 
+def as_float(name: str, value: Any) -> float:
+    """Return `value` as a float, or raise an error that names it."""
+    if isinstance(value, bool) or not isinstance(value, (float, int, Real)):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    return float(as_int(name, value) if isinstance(value, int) else value)
+
+
 @dataclass(frozen=True)
 class Attribute:
     """One attribute of an operator.
@@ -44,9 +51,7 @@ class Attribute:
         if self.kind == "ints":
             values = value if isinstance(value, (tuple, list)) else (value,)
             return tuple([as_int(self.name, each) for each in values])
-        if isinstance(value, bool) or not isinstance(value, (float, int, Real)):
-            raise TypeError(f"{self.name} must be a number, got {value!r}")
-        return float(value)
+        return as_float(self.name, value)
 
     def canonical(self, value: Any, rank: int) -> Any:
         """Return a user's `value` as every execution sees it. Floats are float32, as in GE."""

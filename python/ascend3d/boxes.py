@@ -7,14 +7,14 @@ names its row.
 """
 
 import math
-from numbers import Real
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.compiling import uncompiled
 from ascend3d.memory import require_memory
-from ascend3d.op_host.attributes import as_int
+from ascend3d.op_host.attributes import as_float, as_int
 from ascend3d.op_host.shapes import FLOAT32_MAX
 from ascend3d.ops.registration import require_tensor
 
@@ -39,6 +39,7 @@ def overlap_bev(a: Tensor, b: Tensor, *, aligned: bool = False) -> Tensor:
     return _measure(a, b, "OVERLAP_BEV", aligned)
 
 
+@uncompiled
 def nms(boxes: Tensor, scores: Tensor, threshold: float, pre_max: int | None = None) -> Tensor:
     """Keep boxes from the best down, dropping those whose `iou_bev` with a kept one is too high.
 
@@ -57,9 +58,7 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float, pre_max: int | None = N
     values = _array("scores", scores, (len(rows),), like=boxes)
     if np.isnan(values).any():
         raise ValueError(f"scores must not be NaN, got one in row {np.isnan(values).argmax()}")
-    if isinstance(threshold, bool) or not isinstance(threshold, Real):
-        raise TypeError(f"threshold must be a number, got {threshold!r}")
-    if not 0 <= float(threshold) <= 1:
+    if not 0 <= as_float("threshold", threshold) <= 1:
         raise ValueError(f"threshold must be from 0 to 1, got {threshold}")
     if pre_max is not None and as_int("pre_max", pre_max) < 0:
         raise ValueError(f"pre_max must be at least 0, or None, got {pre_max}")
@@ -67,6 +66,7 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float, pre_max: int | None = N
     return torch.from_numpy(order[survivors(rows[order], float(threshold))]).to(boxes.device)
 
 
+@uncompiled
 def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
     """For (B, N, 3) points and (B, T, 7) boxes, the first box that holds each point, or -1.
 
@@ -77,6 +77,7 @@ def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
     return torch.from_numpy(first_boxes(*_clouds(points, boxes))).to(points.device)
 
 
+@uncompiled
 def roi_point_pool(
     points: Tensor, features: Tensor, boxes: Tensor, num_samples: int
 ) -> tuple[Tensor, Tensor]:
@@ -111,6 +112,7 @@ def roi_point_pool(
     return pooled.view(*index.shape, 3 + width), index[..., 0] < 0
 
 
+@uncompiled
 def _measure(a: Tensor, b: Tensor, measure: str, aligned: bool) -> Tensor:
     from ascend3d.cpu import boxes as cpu
 

@@ -10,7 +10,7 @@ from ascend3d.cpu.parallel import kernel
 def first_extreme_rows(values: Tensor, groups: Tensor, count: int, largest: bool) -> Tensor:
     """For (N, C) values, the int64 (count, C) first row of each extreme, or N in an empty group."""
     wide = torch.promote_types(values.dtype, torch.float32) if values.is_floating_point() else None
-    plain = values.detach().to(wide or torch.int64).contiguous().numpy()
+    plain = values.detach().to(wide or torch.int64).contiguous().numpy(force=True)
     rows = np.full((count, values.shape[1]), len(values), np.int64)
     _find_rows(rows, plain, groups.contiguous().numpy(), largest)
     return torch.from_numpy(rows)

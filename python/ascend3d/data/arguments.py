@@ -41,7 +41,7 @@ def as_points(points: Any) -> np.ndarray:
     if isinstance(points, torch.Tensor):
         if not points.is_floating_point():
             raise TypeError(f"points must hold floating-point numbers, got {points.dtype}")
-        points = points.detach().to("cpu", torch.float32).numpy()
+        points = points.detach().to("cpu", torch.float32).numpy(force=True)
     elif not isinstance(points, np.ndarray):
         raise TypeError(f"points must be an array or a tensor, got {type(points).__name__}")
     elif points.dtype.kind != "f":

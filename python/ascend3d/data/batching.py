@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from ascend3d.compiling import uncompiled
+
 _CONCATENATED = ("voxels", "voxel_num_points")
 _NUMBERED = ("points", "voxel_coords")
 _PADDED_BOXES = ("gt_boxes", "gt_boxes2d", "roi_boxes", "roi_scores", "roi_labels")
@@ -13,6 +15,7 @@ _PADDED_IMAGES = ("images", "depth_maps", "points_2d")
 _LISTED = ("calib", "gt_names")
 
 
+@uncompiled
 def collate(samples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Batches samples as OpenPCDet does; a `collate_fn` for a `DataLoader`.
 

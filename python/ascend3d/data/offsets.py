@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from ascend3d.data.arguments import as_count
+from ascend3d.memory import require_memory
 
 Indices = TypeVar("Indices", torch.Tensor, np.ndarray)
 
@@ -63,6 +64,9 @@ def offset2batch(offset: Indices, num_points: int | None = None) -> Indices:
         ValueError: On the CPU, `offset` is negative, decreases, or does not end at `num_points`.
     """
     counts = _counts(_as_vector("offset", offset), num_points)
+    if _is_checked(counts):
+        total = int(counts.sum())
+        require_memory(8 * total, f"the batch of an offset that ends at {total:,}")
     return _like(offset, torch.repeat_interleave(counts, output_size=num_points))
 
 
@@ -89,6 +93,8 @@ def batch2offset(batch: Indices, batch_size: int | None = None) -> Indices:
         batch_size = as_count("batch_size", batch_size, minimum=0)
         if _is_checked(clouds) and len(clouds) and clouds[-1] >= batch_size:
             raise ValueError(f"batch must be below batch_size {batch_size}, got {int(clouds[-1])}")
+    if _is_checked(clouds):
+        require_memory(16 * batch_size, f"the offset of a batch of {batch_size:,} clouds")
     numbers = torch.arange(batch_size, device=clouds.device)
     return _like(batch, torch.searchsorted(clouds, numbers, right=True))
 

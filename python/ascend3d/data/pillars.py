@@ -7,6 +7,7 @@ import torch
 
 from ascend3d.data.arguments import as_count
 from ascend3d.memory import require_memory
+from ascend3d.ops.registration import require_tensor
 
 
 def scatter_pillars(
@@ -34,12 +35,13 @@ def scatter_pillars(
     Raises:
         ValueError: A shape is wrong or, on the CPU, a cell is outside the grid or comes twice.
     """
-    for name, tensor in (("features", features), ("coords", coords)):
-        if not isinstance(tensor, torch.Tensor):
-            raise TypeError(f"{name} must be a tensor, got {type(tensor).__name__}")
+    require_tensor("features", features)
+    require_tensor("coords", coords)
+    if coords.is_complex() or coords.dtype == torch.bool:
+        raise TypeError(f"coords must hold whole numbers, got {coords.dtype}")
     if coords.device != features.device:
         raise ValueError(f"coords must be on features' {features.device}, got {coords.device}")
-    if len(grid_size) != 3:
+    if not hasattr(grid_size, "__len__") or len(grid_size) != 3:
         raise ValueError(f"grid_size must be the cells along x, y and z, got {grid_size}")
     nx, ny, nz = (as_count("grid_size", size) for size in grid_size)
     tracing = torch.compiler.is_compiling() or torch.jit.is_tracing()
@@ -58,7 +60,7 @@ def scatter_pillars(
     if features.is_cpu and not tracing:
         _check_cells(coords, (batch_size, nz, ny, nx))
         size = batch_size * channels * volume * features.element_size()
-        require_memory(size, f"a map with grid_size {nx} x {ny} x {nz}")
+        require_memory(size, f"a map with batch_size {batch_size} and grid_size {nx} x {ny} x {nz}")
         # Writing columns in place saves transposing a map that is mostly zeros.
         real = sample >= 0
         canvas = features.new_zeros(batch_size, channels, volume)

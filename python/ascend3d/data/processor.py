@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ascend3d.compiling import uncompiled
 from ascend3d.data.arguments import as_count
 from ascend3d.data.config import Options, file_of, load_config
 from ascend3d.data.steps import STEPS, Frame, SetGrid, Step
@@ -88,6 +89,7 @@ class DataProcessor:
         with _naming_file(path, file_of(section, "DATA_PROCESSOR")):
             return cls(section["DATA_PROCESSOR"], limits, training, None)
 
+    @uncompiled
     def forward(self, data_dict: Mapping[str, Any]) -> dict[str, Any]:
         """Runs the steps; calling the processor does the same.
 

@@ -76,9 +76,13 @@ class MaskOutsideRange:
         data = frame.data
         if data.get("points") is not None:
             frame.rows = rows_in_range(frame.points, self.limits)
-        if not self.masks_boxes or data.get("gt_boxes") is None or not len(data["gt_boxes"]):
+        if not self.masks_boxes or data.get("gt_boxes") is None:
             return
         boxes = np.asarray(data["gt_boxes"])
+        if boxes.shape[:1] == (0,):
+            return
+        if boxes.dtype.kind not in "fiu":
+            raise TypeError(f"gt_boxes must hold real numbers, got {boxes.dtype}")
         if boxes.ndim != 2 or boxes.shape[1] < 7:
             raise ValueError(f"gt_boxes must have shape (N, 7 or more), got {boxes.shape}")
         keep = self._centers_inside(boxes) if self.by_center else self._corners_inside(boxes)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from ascend3d.compiling import uncompiled
 from ascend3d.data.arguments import INT32_MAX, as_count, as_numbers, as_points
 
 Points = TypeVar("Points", np.ndarray, torch.Tensor)
@@ -15,6 +16,7 @@ Numbers = Sequence[float] | np.ndarray | torch.Tensor
 _KEY_BITS = 63
 
 
+@uncompiled
 def voxelize(
     points: Points,
     voxel_size: Numbers,
@@ -55,6 +57,7 @@ def voxelize(
     return _like(points, voxels), _like(points, coords), _like(points, num_points)
 
 
+@uncompiled
 def dynamic_voxelize(
     points: Points, voxel_size: Numbers, point_cloud_range: Numbers, max_voxels: int | None = None
 ) -> tuple[Points, Points]:

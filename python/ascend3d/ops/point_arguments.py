@@ -59,6 +59,7 @@ def as_size(name: str, value: int, minimum: int) -> int:
 
 def require_features_of(name: str, xyz: Tensor, features: Tensor | None) -> None:
     """Require (B, N, 3) points and, if there are features, (B, C, N) of them."""
+    require_floating(name, xyz)
     require_layout(name, xyz, "B", "N", 3)
     if features is None:
         return

@@ -31,9 +31,11 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def require_tensor(name: str, value: object) -> None:
-    """Raise a TypeError that names the argument unless `value` is a tensor."""
+    """Raise a TypeError that names the argument unless `value` is a dense tensor."""
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
+    if value.layout != torch.strided:
+        raise TypeError(f"{name} must be a dense tensor, got the layout {value.layout}")
 
 
 def register(operator: Operator, *, autocast: bool = False) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ascend3d.data.offsets import offset2bincount
+from ascend3d.op_host.attributes import as_int
 
 Counts = Tensor | np.ndarray | Sequence[int]
 
@@ -47,7 +48,13 @@ def require_same_clouds(name: str, sizes: Counts, other_name: str, other_sizes: 
 def _as_vector(name: str, values: Counts | None) -> Tensor:
     if not isinstance(values, (Tensor, np.ndarray, list, tuple)):
         raise TypeError(f"{name} must hold one integer per cloud, got {values!r}")
-    vector = values if isinstance(values, Tensor) else torch.tensor(values)
+    if isinstance(values, (list, tuple)):
+        values = [
+            each if isinstance(each, Tensor) else as_int(f"each of {name}", each) for each in values
+        ]
+    elif isinstance(values, np.ndarray):
+        values = values.tolist()  # PyTorch refuses some strides and byte orders.
+    vector = values if isinstance(values, Tensor) else torch.tensor(values, device="cpu")
     if vector.dim() != 1 or vector.shape[0] == 0:
         raise ValueError(f"{name} must be (B,) with B at least 1, got {tuple(vector.shape)}")
     if vector.is_floating_point() or vector.is_complex() or vector.dtype == torch.bool:

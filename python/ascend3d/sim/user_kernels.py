@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ascend3d.compiling import uncompiled
 from ascend3d.sim.arguments import Argument
 from ascend3d.sim.build import Defines, compile_kernel
 from ascend3d.sim.context import active_run
@@ -18,6 +19,7 @@ from ascend3d.sim.launcher import DEFAULT_STEP_LIMIT, launch, require_count
 _C_TYPES = {"float16": "half", "float32": "float", "float64": "double", "bool": "bool"}
 
 
+@uncompiled
 def run_kernel(
     source: str | os.PathLike[str],
     entry: str,

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.compiling import uncompiled
 from ascend3d.cpu.mesh_voxels import touched_voxels
 from ascend3d.data.arguments import as_count
 from ascend3d.memory import require_memory
@@ -17,6 +18,7 @@ from ascend3d.sparse.grid import GridBatch, PerAxis, Rows
 from ascend3d.sparse.topology import Topology, require_in_range, spread
 
 
+@uncompiled
 def sparse_grid_from_ijk(
     ijk: Rows,
     pad_min: PerAxis = 0,
@@ -39,6 +41,7 @@ def sparse_grid_from_ijk(
     return GridBatch(_padded(to_voxels("ijk", ijk), pad_min, pad_max), frames, ijk.device)
 
 
+@uncompiled
 def sparse_grid_from_points(
     points: Rows,
     pad_min: PerAxis = 0,
@@ -58,6 +61,7 @@ def sparse_grid_from_points(
     )
 
 
+@uncompiled
 def sparse_grid_from_nearest_voxels_to_points(
     points: Rows, voxel_sizes: Any = 1.0, origins: Any = 0.0
 ) -> GridBatch:
@@ -67,6 +71,7 @@ def sparse_grid_from_nearest_voxels_to_points(
     return GridBatch(_padded(frames.locate("points", points, 0), 0, 1), frames, points.device)
 
 
+@uncompiled
 def sparse_grid_from_dense(
     num_grids: int,
     dense_dims: PerAxis,
@@ -100,6 +105,7 @@ def sparse_grid_from_dense(
     return GridBatch(Topology.merging(voxels.reshape(-1, 4))[0], frames, device)
 
 
+@uncompiled
 def sparse_grid_from_mesh(
     vertices: Rows, faces: Rows, voxel_sizes: Any = 1.0, origins: Any = 0.0
 ) -> GridBatch:

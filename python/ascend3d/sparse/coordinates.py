@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.compiling import uncompiled
 from ascend3d.sparse.jagged import JaggedTensor, as_jagged
 from ascend3d.sparse.topology import require_in_range
 
@@ -40,6 +41,14 @@ def to_voxels(name: str, ijk: JaggedTensor) -> np.ndarray:
     return voxels
 
 
+def bounding_box(voxels: np.ndarray) -> tuple[list[int], list[int]]:
+    """The lowest and highest i, j, k of (N, 4) voxels; 0 and -1 if there are none."""
+    if not len(voxels):
+        return [0] * 3, [-1] * 3
+    axes = voxels.T[1:]
+    return [int(axis.min()) for axis in axes], [int(axis.max()) for axis in axes]
+
+
 @dataclass(frozen=True, eq=False)
 class Frames:
     """Each grid's voxel size, and the world position of the centre of its voxel (0, 0, 0).
@@ -58,6 +67,7 @@ class Frames:
             raise ValueError(f"voxel_sizes must be positive, got {reprlib.repr(voxel_sizes)}")
         return cls(sizes, _per_grid("origins", origins, grids))
 
+    @uncompiled
     def equals(self, other: "Frames") -> bool:
         """Whether both place every voxel at the same spot, but for rounding."""
         return self is other or (
@@ -89,6 +99,7 @@ class Frames:
         require_finite(name, points, ijk.jdata)
         return to_voxels(f"the voxel of one of {name}", ijk)
 
+    @uncompiled
     def _terms(self, rows: JaggedTensor) -> tuple[Tensor, Tensor, Tensor]:
         dtype = torch.promote_types(rows.dtype, torch.float32)
         terms = np.stack([1 / self.sizes, -self.origins / self.sizes])
@@ -111,7 +122,7 @@ def _per_grid(name: str, value: Any, grids: int) -> np.ndarray:
     demand = f"{name} must be a finite number, 3 of them, or ({grids}, 3), one row per grid"
     try:
         values = np.array(_plain(value), np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise TypeError(f"{demand}, got {reprlib.repr(value)}") from None
     if values.shape not in ((), (1,), (3,), (1, 3), (grids, 3)) or not np.isfinite(values).all():
         raise ValueError(f"{demand}, got {reprlib.repr(value)}")

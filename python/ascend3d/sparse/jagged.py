@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ascend3d.data.offsets import batch2offset, offset2batch, offset2bincount
+from ascend3d.op_host.attributes import as_int
 from ascend3d.ops.registration import require_tensor
 from ascend3d.sparse.segments import extreme_groups, mean_groups, per_row, sum_groups
 
@@ -73,14 +74,7 @@ class JaggedTensor:
     __array_ufunc__ = None  # A NumPy scalar on the left then defers to the methods here.
 
     def __init__(self, tensors: Tensor | Sequence[Tensor]) -> None:
-        members = [tensors] if isinstance(tensors, Tensor) else tensors
-        if not isinstance(members, (list, tuple)):
-            raise TypeError(f"tensors must be a tensor or a list, got {type(tensors).__name__}")
-        if not members:
-            raise ValueError("tensors must hold at least one tensor, got an empty list")
-        for number, member in enumerate(members):
-            _require_rows(f"tensors[{number}]", member)
-            _require_alike(f"tensors[{number}]", member, members[0])
+        members = _as_members("tensors", tensors)
         self.jdata = tensors if isinstance(tensors, Tensor) else torch.cat(list(members))
         self._bounds = (0, *accumulate(map(len, members)))
 
@@ -88,7 +82,10 @@ class JaggedTensor:
     def from_data_and_lengths(cls, data: Tensor, lengths: Sequence[int]) -> "JaggedTensor":
         """Split the rows of `data`, without a copy, into members of these lengths."""
         _require_rows("data", data)
-        bounds = (0, *accumulate(map(operator.index, lengths)))
+        try:
+            bounds = (0, *accumulate(map(operator.index, lengths)))
+        except TypeError:
+            raise TypeError(f"lengths must be a list of ints, got {lengths!r:.100}") from None
         if bounds[-1] != len(data) or min(lengths, default=0) < 0:
             raise ValueError(
                 f"data must have the rows of members of {list(lengths)}, got {len(data)}"
@@ -119,7 +116,7 @@ class JaggedTensor:
     def from_data_and_offsets(cls, data: Tensor, offsets: Tensor) -> "JaggedTensor":
         """From `jdata` and `joffsets`, which is (B + 1,) and starts at 0."""
         require_tensor("offsets", offsets)
-        if offsets[:1].tolist() != [0]:
+        if offsets.dim() != 1 or offsets[:1].tolist() != [0]:
             raise ValueError(f"offsets must be (B + 1,) and start at 0, got {offsets}")
         return cls.from_offset(data, offsets[1:])
 
@@ -256,7 +253,7 @@ class JaggedTensor:
 
     def _is_trailing(self, dim: int) -> bool:
         rank = self.jdata.dim()
-        if not -rank <= dim < rank:
+        if not -rank <= as_int("dim", dim) < rank:
             raise ValueError(f"dim must be from {-rank} to {rank - 1}, got {dim}")
         return dim % rank != 0
 
@@ -297,6 +294,7 @@ def as_jagged(name: str, value: Any) -> JaggedTensor:
         return value
     if not isinstance(value, (Tensor, list, tuple)):
         raise TypeError(f"{name} must be a JaggedTensor or a tensor, got {type(value).__name__}")
+    _as_members(name, value)
     return JaggedTensor(value)
 
 
@@ -328,6 +326,20 @@ def join_members(batches: Sequence[JaggedTensor]) -> JaggedTensor:
         _require_alike(f"the rows of tensors[{number}]", batch.jdata, batches[0].jdata)
     lengths = [length for batch in batches for length in batch.lshape]
     return JaggedTensor.from_data_and_lengths(torch.cat([each.jdata for each in batches]), lengths)
+
+
+def _as_members(name: str, tensors: Any) -> Sequence[Tensor]:
+    if isinstance(tensors, Tensor):
+        _require_rows(name, tensors)
+        return [tensors]
+    if not isinstance(tensors, (list, tuple)):
+        raise TypeError(f"{name} must be a tensor or a list, got {type(tensors).__name__}")
+    if not tensors:
+        raise ValueError(f"{name} must hold at least one tensor, got an empty list")
+    for number, member in enumerate(tensors):
+        _require_rows(f"{name}[{number}]", member)
+        _require_alike(f"{name}[{number}]", member, tensors[0])
+    return tensors
 
 
 def _require_rows(name: str, tensor: Tensor) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.compiling import uncompiled
 from ascend3d.cpu.neighbor_pairs import Links, sort_into_table, transposed_table
 from ascend3d.ops.sparse_conv import sparse_conv
-from ascend3d.sparse.compiling import uncompiled
 
 
 class NeighborTable:

@@ -12,7 +12,7 @@ from torch import nn
 from ascend3d.data.arguments import as_count
 from ascend3d.sparse.geometry import Geometry, per_axis
 from ascend3d.sparse.grid import GridBatch, PerAxis, Rows
-from ascend3d.sparse.vdb_tensor import VDBTensor
+from ascend3d.sparse.vdb_tensor import VDBTensor, as_grid
 
 __all__ = [
     "SELU",
@@ -43,8 +43,8 @@ def _require_vdb(layer: nn.Module, input: Any, channels: int | None = None) -> N
         raise ValueError(f"{name} takes features of shape (N, {channels}), got {shape}")
 
 
-def _grid_of(target: Any) -> Any:
-    return target.grid if isinstance(target, VDBTensor) else target
+def _grid_of(name: str, target: GridBatch | VDBTensor | None) -> GridBatch | None:
+    return None if target is None else as_grid(name, target)
 
 
 class _OnRows(nn.Module):
@@ -120,7 +120,11 @@ class MaxPool(_Pool):
     ) -> VDBTensor:
         _require_vdb(self, input)
         feature, grid = input.grid.max_pool(
-            self.kernel_size, input.feature, self.stride, _grid_of(ref_coarse_data), empty=0
+            self.kernel_size,
+            input.feature,
+            self.stride,
+            _grid_of("ref_coarse_data", ref_coarse_data),
+            empty=0,
         )
         return VDBTensor(grid, feature)
 
@@ -133,7 +137,10 @@ class AvgPool(_Pool):
     ) -> VDBTensor:
         _require_vdb(self, input)
         feature, grid = input.grid.avg_pool(
-            self.kernel_size, input.feature, self.stride, _grid_of(ref_coarse_data)
+            self.kernel_size,
+            input.feature,
+            self.stride,
+            _grid_of("ref_coarse_data", ref_coarse_data),
         )
         return VDBTensor(grid, feature)
 
@@ -156,7 +163,7 @@ class UpsamplingNearest(nn.Module):
     ) -> VDBTensor:
         _require_vdb(self, input)
         feature, grid = input.grid.subdivide(
-            self.scale_factor, input.feature, mask, _grid_of(ref_fine_data)
+            self.scale_factor, input.feature, mask, _grid_of("ref_fine_data", ref_fine_data)
         )
         return VDBTensor(grid, feature)
 
@@ -174,7 +181,7 @@ class FillToGrid(nn.Module):
         _require_vdb(self, input)
         if other_data is None:
             return input
-        grid = _grid_of(other_data)
+        grid = as_grid("other_data", other_data)
         return VDBTensor(grid, grid.fill_to_grid(input.feature, input.grid, self.default_value))
 
 
@@ -234,7 +241,7 @@ class SparseConv3d(nn.Module):
 
     def forward(self, input: VDBTensor, out_grid: GridBatch | VDBTensor | None = None) -> VDBTensor:
         _require_vdb(self, input, self.in_channels)
-        grid = _grid_of(out_grid)
+        grid = _grid_of("out_grid", out_grid)
         if grid is None:
             grid = input.grid.conv_grid(self.kernel_size, self.stride, self.transposed)
         table = input.grid.neighbor_table(self.kernel_size, self.stride, grid, self.transposed)

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from ascend3d.compiling import uncompiled
 from ascend3d.cpu.group_extremes import first_extreme_rows
-from ascend3d.sparse.compiling import uncompiled
 
 _cpu_extreme_rows = uncompiled(first_extreme_rows)
 
@@ -50,6 +50,8 @@ def extreme_groups(
 
     That row alone takes the gradient. A NaN wins, as in `torch.max`.
     """
+    if values.is_complex():
+        raise TypeError(f"data must be real to have a maximum or minimum, got {values.dtype}")
     width = math.prod(values.shape[1:])
     find = _cpu_extreme_rows if values.is_cpu else portable_extreme_rows
     rows = find(values.reshape(len(values), width), groups, count, reduce == "amax")

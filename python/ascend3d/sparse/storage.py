@@ -9,6 +9,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from ascend3d.compiling import uncompiled
 from ascend3d.files import atomic_write
 from ascend3d.sparse.coordinates import Frames, as_triples, to_voxels
 from ascend3d.sparse.grid import GridBatch
@@ -24,6 +25,7 @@ _GRID = {"offsets", "ijk", "voxel_sizes", "origins"}
 _JAGGED = {"offsets", "data"}
 
 
+@uncompiled
 def save(path: str | os.PathLike[str], value: Saved) -> None:
     """Write a `GridBatch`, `JaggedTensor` or `VDBTensor`. A failed write leaves no half file."""
     if not isinstance(value, Saved):
@@ -35,8 +37,8 @@ def save(path: str | os.PathLike[str], value: Saved) -> None:
         tensors["offsets"] = part.joffsets
         if isinstance(part, GridBatch):
             tensors["ijk"] = part.cpu().ijk.jdata
-            tensors["voxel_sizes"] = torch.tensor(part.frames.sizes)
-            tensors["origins"] = torch.tensor(part.frames.origins)
+            tensors["voxel_sizes"] = torch.from_numpy(part.frames.sizes.copy())
+            tensors["origins"] = torch.from_numpy(part.frames.origins.copy())
         elif part.dtype.is_complex:
             raise TypeError(f"features to save must be real (see view_as_real), got {part.dtype}")
         else:
@@ -46,6 +48,7 @@ def save(path: str | os.PathLike[str], value: Saved) -> None:
         draft.write_bytes(safetensors.torch.save(tensors, {"format": FORMAT, "version": VERSION}))
 
 
+@uncompiled
 def load(path: str | os.PathLike[str], device: torch.device | str = "cpu") -> Saved:
     """Read what `save` wrote. Nothing in the file is run, and the index is built anew.
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ascend3d.compiling import uncompiled
 from ascend3d.cpu.index_tree import IndexTree, build_tree, find_rows, list_voxels
 from ascend3d.cpu.neighbor_pairs import Links, match, reach
 from ascend3d.memory import require_memory
 from ascend3d.op_host.shapes import INT32_MAX
-from ascend3d.sparse.compiling import uncompiled
 from ascend3d.sparse.geometry import INT32_MIN, Geometry, Triple, stencil_of
 from ascend3d.sparse.neighbor_table import NeighborTable
 
@@ -30,14 +30,15 @@ def spread(voxels: np.ndarray, geometry: Geometry, what: str) -> np.ndarray:
     """The fine voxel under each tap of each of int32 (N, 4) coarse voxels, as (N * taps, 4)."""
     require_memory(20 * len(voxels) * geometry.taps, what)
     offsets = geometry.offsets()
-    corners = voxels[:, 1:] * np.array(geometry.stride)
     if len(voxels):
-        low, high = corners.min(0) + offsets[0], corners.max(0) + offsets[-1]
+        box = np.array([(axis.min(), axis.max()) for axis in voxels.T[1:]], np.int64).T
+        low, high = box * geometry.stride + offsets[[0, -1]]
         require_in_range(what, low.min(), high.max())
-    fine = np.empty((len(voxels), geometry.taps, 4), np.int32)
-    fine[..., 0] = voxels[:, :1]
-    np.add(corners[:, None], offsets, out=fine[..., 1:], casting="unsafe")
-    return fine.reshape(-1, 4)
+    # The results fit int32, so a term that wraps on the way does no harm. Long rows are faster.
+    fine = (voxels * np.array((1, *geometry.stride), np.int32)).repeat(geometry.taps, axis=0)
+    steps = np.pad(offsets, ((0, 0), (1, 0))).astype(np.int32).ravel()
+    fine.reshape(len(voxels), len(steps))[:] += steps
+    return fine
 
 
 class Topology:
@@ -160,6 +161,7 @@ class Topology:
             self._derived[key] = coarse, table
         return self._derived[key]
 
+    @uncompiled
     def reached_fine(self, geometry: Geometry) -> tuple["Topology", NeighborTable]:
         """The fine voxels that a tap reaches, and the table from these voxels to them."""
         key = "fine", geometry

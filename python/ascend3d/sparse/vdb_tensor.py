@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend3d.op_host.attributes import as_int
 from ascend3d.ops.registration import require_tensor
 from ascend3d.sparse.builders import sparse_grid_from_dense
 from ascend3d.sparse.grid import GridBatch, PerAxis, Rows, join_grids
@@ -72,8 +73,7 @@ class VDBTensor:
     @staticmethod
     def same_grid(a: "GridBatch | VDBTensor", b: "GridBatch | VDBTensor") -> bool:
         """Whether both share one index, as a layer's output and input do if it keeps the grid."""
-        first, second = (each.grid if isinstance(each, VDBTensor) else each for each in (a, b))
-        return first.is_same(second)
+        return as_grid("a", a).is_same(as_grid("b", b))
 
     @staticmethod
     def cat(tensors: Sequence["VDBTensor"], dim: int = 0) -> "VDBTensor":
@@ -163,6 +163,13 @@ class VDBTensor:
     __pow__, __rpow__ = _binary(operator.pow), _binary(operator.pow, True)
 
 
+def as_grid(name: str, value: GridBatch | VDBTensor) -> GridBatch:
+    """A grid, or the grid of a `VDBTensor`."""
+    if not isinstance(value, (GridBatch, VDBTensor)):
+        raise TypeError(f"{name} must be a GridBatch or a VDBTensor, got {type(value).__name__}")
+    return value.grid if isinstance(value, VDBTensor) else value
+
+
 def jcat(tensors: Sequence[Any], dim: int | None = None) -> Any:
     """Join `JaggedTensor`s, `GridBatch`es or `VDBTensor`s.
 
@@ -179,7 +186,7 @@ def jcat(tensors: Sequence[Any], dim: int | None = None) -> Any:
     if kind is not JaggedTensor:
         raise ValueError(f"dim must be None, or 1 for VDBTensors, got {dim} for {kind.__name__}")
     first = tensors[0]
-    if not -first.jdata.dim() < dim < first.jdata.dim():
+    if not -first.jdata.dim() < as_int("dim", dim) < first.jdata.dim():
         raise ValueError(f"dim must be a dimension of jdata {tuple(first.rshape)}, got {dim}")
     for number, each in enumerate(tensors):
         if dim:
@@ -194,7 +201,9 @@ def jcat(tensors: Sequence[Any], dim: int | None = None) -> Any:
 
 def _require_all(tensors: Sequence[Any], *kinds: type) -> Any:
     """The one of `kinds` that all of `tensors` are."""
-    if not len(tensors):
+    if not isinstance(tensors, (list, tuple)):
+        raise TypeError(f"tensors must be a list, got {type(tensors).__name__}")
+    if not tensors:
         raise ValueError("tensors must hold at least one item, got none")
     for kind in kinds:
         if all(isinstance(each, kind) for each in tensors):

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.compiling import uncompiled
 from ascend3d.data.arguments import as_count
 from ascend3d.memory import require_memory
 from ascend3d.ops.registration import require_tensor
-from ascend3d.sparse.compiling import uncompiled
 from ascend3d.sparse.geometry import per_axis
 from ascend3d.sparse.topology import Topology
 

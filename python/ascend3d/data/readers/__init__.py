@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ascend3d.compiling import uncompiled
 from ascend3d.data.arguments import as_count
 from ascend3d.data.readers.arrays import read_bin, read_npy
 from ascend3d.data.readers.pcd import read_pcd
@@ -13,6 +14,7 @@ from ascend3d.data.readers.ply import read_ply
 _SELF_DESCRIBING = {".npy": read_npy, ".pcd": read_pcd, ".ply": read_ply}
 
 
+@uncompiled
 def read_points(path: str | os.PathLike[str], columns: int | None = None) -> np.ndarray:
     """Reads a `.bin`, `.npy`, `.pcd` or `.ply` file, chosen by its last suffix.
 

@@ -1,4 +1,4 @@
-"""Living with `torch.compile`, which can trace the features' arithmetic but not the topology."""
+"""Living with `torch.compile`, which can trace arithmetic on features but not host code."""
 
 import functools
 from collections.abc import Callable
@@ -15,7 +15,7 @@ def uncompiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, 
 
     def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
         if torch.compiler.is_compiling():
-            from ascend3d.sparse.untraced import call_untraced
+            from ascend3d.untraced import call_untraced
 
             return call_untraced(function, arguments, keywords)
         return function(*arguments, **keywords)
