@@ -11,17 +11,19 @@ ORDERS = ("VALUE_INDEX", "INDEX_VALUE", "ONLY_VALUE", "ONLY_INDEX")
 
 BODIES = {
     **{f"{op} {t}": f"{op}({t}(d), {t}(a), {t}(b), 200);" for op in ARITHMETIC for t in "hf"},
-    **{f"{op} {t}": f"{op}({t}(d), {t}(a), 0.3f, 200);" for op in WITH_SCALAR for t in "hf"},
+    **{f"{op} h": f"{op}(h(d), h(a), half(0.3f), 200);" for op in WITH_SCALAR},
+    **{f"{op} f": f"{op}(f(d), f(a), 0.3f, 200);" for op in WITH_SCALAR},
     **{f"{op} f": f"{op}(f(d), f(a), 200);" for op in UNARY},
     "MulAddDst": "MulAddDst(f(d), f(a), f(b), 200);",
     "FusedMulAdd": "FusedMulAdd(f(d), f(a), f(b), 200);",
     "integers": "Mul(i32(d), i32(a), i32(b), 100); Adds(i32(d), i32(d), 7, 100);",
-    "shifts": "ShiftRight(i16(d), i16(a), 3, 64); ShiftLeft(u16(d)[64], u16(a), 3, 64);",
+    "shifts": "ShiftRight<int16_t>(i16(d), i16(a), 3, 64);"
+    "ShiftLeft<uint16_t>(u16(d)[64], u16(a), 3, 64);",
     "logic": "And(u16(d), u16(a), u16(b), 64); Or(u16(d)[64], u16(a), u16(b), 64);"
     "Not(u16(d)[128], u16(a), 64);",
     # Masks and strides.
-    "bit mask": "uint64_t mask[2] = {8, 2}; Adds(h(d), h(a), 1, mask, 2, {1, 1, 8, 8});",
-    "strides": "Adds(h(d), h(a), 1, 128, 2, {2, 2, 16, 16});",
+    "bit mask": "uint64_t mask[2] = {8, 2}; Adds(h(d), h(a), half(1), mask, 2, {1, 1, 8, 8});",
+    "strides": "Adds(h(d), h(a), half(1), 128, 2, {2, 2, 16, 16});",
     "counter mode": "SetMaskCount(); SetVectorMask<half, MaskMode::COUNTER>(130);"
     "Adds<half, false>(h(d), h(a), 1, MASK_PLACEHOLDER, 1, {2, 2, 16, 16}); SetMaskNorm();",
     "mask register": "SetVectorMask<float>(0, 0xF0);"
@@ -39,11 +41,12 @@ BODIES = {
     "Select reusing": "Select(f(d), c, f(a), f(b), SELMODE::VSEL_CMPMASK_SPR, 256);",
     "GatherMask fixed": "GatherMask(u16(d), u16(a), 2, false, 0, {1, 2, 8, 0}, kept);",
     "GatherMask counted": "GatherMask(u32(d), u32(a), u32(b), true, 72, {1, 2, 4, 0}, kept);"
-    "PipeBarrier<PIPE_V>(); Duplicate(u32(d)[kept / 8 * 8], 0, 8);",
+    "PipeBarrier<PIPE_V>(); Duplicate(u32(d)[kept / 8 * 8], 0u, 8);",
     # Filling and gathering.
-    "Duplicate": "Duplicate(h(d), 18.0f, 250);",
+    "Duplicate": "Duplicate(h(d), half(18), 250);",
     "Duplicate first": "Duplicate(h(d), h(a), 250);",
-    "CreateVecIndex": "CreateVecIndex(i16(d), 0, 128); CreateVecIndex(f(d)[64], 0.5f, 100);",
+    "CreateVecIndex": "CreateVecIndex<int16_t>(i16(d), 0, 128);"
+    "CreateVecIndex(f(d)[64], 0.5f, 100);",
     "Brcb": "Brcb(h(d), h(a), 2, {1, 8});",
     "Gather": "Gather(h(d), h(a), u32(b), 0, 128);",
     "Gather from a base": "Gather(f(d), f(a), u32(b), 8, 3, 2, 1);",

@@ -58,7 +58,7 @@ def test_unwritten_lanes_can_be_masked_off_bit_by_bit():
     ("chip", "names"),
     [
         ("ascend910b", ["Duplicate first"]),
-        ("ascend310p", ["sort", "shifts", "float to int", "to bfloat16", "ONLY_VALUE"]),
+        ("ascend310p", ["sort", "shifts", "to bfloat16", "ONLY_VALUE"]),
         ("ascend910", ["Compares", "GatherMask fixed", "Gather", "Brcb", "CreateVecIndex"]),
         ("ascend910", ["Maxs f", "Relu f", "integers", "Select scalar", "ReduceMin", "scalar"]),
     ],

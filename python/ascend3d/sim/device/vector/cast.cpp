@@ -40,9 +40,10 @@ constexpr struct {
     {kI32, kF32, {kFive, kFive | kNone, kNone, kNone}},
     {kI32, kI64, {kNone, kNone, 0, 0}},
     {kU32, kU8 | kI16 | kU16, {kNone, 0, 0, 0}},
-    {kF32, kI16 | kBF16 | kI32 | kF32, {kFive, kFive, 0, 0}},
+    {kF32, kI16 | kBF16 | kI64 | kF32, {kFive, kFive, 0, 0}},
     {kF32, kF16, {kFive | kOdd | kNone, kFive | kOdd | kNone, kOdd | kNone, kOdd | kNone}},
-    {kF32, kI64, {kFive, kFive, kFive, kFive}},
+    // For the 310P and the 910 the page lists int64_t here, but the library has only int32_t.
+    {kF32, kI32, {kFive, kFive, kFive, kFive}},
     {kI64, kI32, {kNone, kNone, 0, 0}},
     {kI64, kF32, {kFive, kFive, 0, 0}},
 };

@@ -31,14 +31,14 @@ constexpr Description kDescriptions[] = {
     {"Min", Op::MinMax, kArithmetic},
     {"And", Op::Logic, kLogic},
     {"Or", Op::Logic, kLogic},
-    {"MulAddDst", Op::MulAdd, {kFloats, kFloats, kFloats, 0}},
-    {"FusedMulAdd", Op::MulAdd, {kFloats | kBF16, kFloats, kFloats, 0}},
+    {"MulAddDst", Op::MulAdd, {kFloats | kLongs, kFloats, kFloats, 0}},
+    {"FusedMulAdd", Op::MulAdd, {kFloats | kBF16 | kLongs, kFloats, kFloats, 0}},
     {"Adds", Op::Arithmetic, {kCommon | kBytes | kBF16 | kLongs, kCommon, kCommon, kFloats}},
-    {"Muls", Op::Arithmetic, {kCommon | kBF16 | kI64, kCommon, kCommon, kFloats}},
+    {"Muls", Op::Arithmetic, {kCommon | kBF16 | kLongs, kCommon, kCommon, kFloats}},
     {"Maxs", Op::MinMax, kMaxsMins},
     {"Mins", Op::MinMax, kMaxsMins},
     {"LeakyRelu", Op::MinMax, {kFloats, kFloats, kFloats, 0}},
-    {"Axpy", Op::Axpy, kOnlyFloats},
+    {"Axpy", Op::Axpy, {kFloats | kBF16 | kLongs, kFloats, kFloats, kFloats}},
     {"ShiftLeft", Op::Logic, kShift},
     {"ShiftRight", Op::Logic, kShift},
     {"Abs", Op::MinMax, {kCommon | kI8 | kI64, kFloats, kFloats, kFloats}},
@@ -47,7 +47,7 @@ constexpr Description kDescriptions[] = {
     {"Ln", Op::Divide, kOnlyFloats},
     {"Sqrt", Op::Divide, kOnlyFloats},
     {"Rsqrt", Op::Divide, kOnlyFloats},
-    {"Reciprocal", Op::Divide, kOnlyFloats},
+    {"Reciprocal", Op::Divide, {kFloats | kLongs, kFloats, kFloats, kFloats}},
     {"Not", Op::Logic, {kEveryType & ~kBF16, kI16 | kU16, kI16 | kU16, kI16 | kU16}},
 };
 
@@ -147,7 +147,7 @@ void compute(Function function, int64_t* out, const int64_t* a, const int64_t* b
         case Function::Relu:
             return each([](int64_t x, int64_t) { return std::max<int64_t>(x, 0); });
         default:
-            fail(Rule::Unimplemented, "the simulator does not divide integers");
+            fail(Rule::Unimplemented, "the simulator does not implement this on integers");
     }
 }
 
@@ -225,7 +225,7 @@ void elementwise(Typed typed, Address destination_address, Address source_addres
     const Description& description = kDescriptions[int(typed.function)];
     begin_vector(description.name, typed.type, description.types);
     const int size = size_of(typed.type);
-    const Shape shape = shape_of(span, size);
+    const Shape shape = arithmetic_shape(span, size);
     if (skip_empty(shape.count)) return;
     const Place destination = place_of("dst", destination_address, strides.destination, size);
     const Place source = place_of("src", source_address, strides.source0, size);

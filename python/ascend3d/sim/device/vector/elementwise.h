@@ -13,6 +13,10 @@ enum class Function : uint8_t {
 };
 // clang-format on
 
+constexpr bool heeds_mask_beside_count(Function function) {
+    return function >= Function::Adds && function <= Function::ShiftRight && function != Function::Axpy;
+}
+
 struct Typed {
     Function function;
     Type type;
@@ -29,6 +33,8 @@ namespace AscendC {
 #define SIM_ELEMENTWISE(Name, Params, second, ...)                                                                  \
     template <class T, bool isSetMask = true>                                                                       \
     void Name(const LocalTensor<T>& dst, __VA_ARGS__, int32_t count) {                                              \
+        static_assert(isSetMask || sim::vec::heeds_mask_beside_count(sim::vec::Function::Name),                     \
+                      "with a count, this call has no isSetMask");                                                  \
         sim::vec::elementwise({sim::vec::Function::Name, sim::type_of<T>()}, dst.address(), src.address(), second,  \
                               sim::vec::counted<isSetMask>(count));                                                 \
     }                                                                                                               \
@@ -39,9 +45,8 @@ namespace AscendC {
     }
 #define SIM_OF_TWO_TENSORS(Name) \
     SIM_ELEMENTWISE(Name, BinaryRepeatParams, src1.address(), const LocalTensor<T>& src, const LocalTensor<T>& src1)
-#define SIM_OF_TENSOR_AND_SCALAR(Name)                                                             \
-    SIM_ELEMENTWISE(Name, UnaryRepeatParams, sim::vec::bits_of(scalar), const LocalTensor<T>& src, \
-                    sim::vec::Scalar<T> scalar)
+#define SIM_OF_TENSOR_AND_SCALAR(Name, Scalar) \
+    SIM_ELEMENTWISE(Name, UnaryRepeatParams, sim::bits_of(scalar), const LocalTensor<T>& src, Scalar scalar)
 #define SIM_OF_ONE_TENSOR(Name) SIM_ELEMENTWISE(Name, UnaryRepeatParams, uint64_t(0), const LocalTensor<T>& src)
 
 SIM_OF_TWO_TENSORS(Add)
@@ -55,14 +60,14 @@ SIM_OF_TWO_TENSORS(Or)
 SIM_OF_TWO_TENSORS(MulAddDst)
 SIM_OF_TWO_TENSORS(FusedMulAdd)
 
-SIM_OF_TENSOR_AND_SCALAR(Adds)
-SIM_OF_TENSOR_AND_SCALAR(Muls)
-SIM_OF_TENSOR_AND_SCALAR(Maxs)
-SIM_OF_TENSOR_AND_SCALAR(Mins)
-SIM_OF_TENSOR_AND_SCALAR(LeakyRelu)
-SIM_OF_TENSOR_AND_SCALAR(Axpy)
-SIM_OF_TENSOR_AND_SCALAR(ShiftLeft)
-SIM_OF_TENSOR_AND_SCALAR(ShiftRight)
+SIM_OF_TENSOR_AND_SCALAR(Adds, sim::vec::ConvertedOn950<T>)
+SIM_OF_TENSOR_AND_SCALAR(Muls, sim::vec::ConvertedOn950<T>)
+SIM_OF_TENSOR_AND_SCALAR(Maxs, sim::vec::ConvertedOn950<T>)
+SIM_OF_TENSOR_AND_SCALAR(Mins, sim::vec::ConvertedOn950<T>)
+SIM_OF_TENSOR_AND_SCALAR(LeakyRelu, T)
+SIM_OF_TENSOR_AND_SCALAR(Axpy, T)
+SIM_OF_TENSOR_AND_SCALAR(ShiftLeft, T)
+SIM_OF_TENSOR_AND_SCALAR(ShiftRight, T)
 
 SIM_OF_ONE_TENSOR(Abs)
 SIM_OF_ONE_TENSOR(Relu)

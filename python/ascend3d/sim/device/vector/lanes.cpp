@@ -113,6 +113,7 @@ void convert(const void* from, size_t count, void* to) {
 
 void set_mask_mode(bool counter) {
     configure(counter ? "SetMaskCount" : "SetMaskNorm");
+    if (counter) require_architecture({2002, 2201, 3510});
     core_state<MaskRegister>().counter = counter;
 }
 
@@ -124,7 +125,11 @@ void set_mask(uint64_t high, uint64_t low) {
 
 void set_mask_prefix(int64_t lanes) { set_mask(low_bits(lanes - 64), low_bits(lanes)); }
 
-void leave_counter_mode() { core_state<MaskRegister>().counter = false; }
+void leave_mask(uint64_t low) {
+    MaskRegister& mask = core_state<MaskRegister>();
+    mask.counter = false;
+    if (architecture() != 3510) mask.bits[0] = low, mask.bits[1] = 0;
+}
 
 uint32_t Availability::here() const {
     const int chip = architecture();
@@ -148,7 +153,7 @@ void require_reserved_ub() {
 }
 
 bool skip_empty(uint64_t elements) {
-    if (elements == 0 && architecture() == 3510) {
+    if (elements == 0 && architecture() != 2201) {
         fail(Rule::Unsupported, "a count, mask or repeat count of zero is not guaranteed to do nothing on this chip");
     }
     return elements == 0;
@@ -175,7 +180,7 @@ Shape Shape::one_repeat(uint32_t repeat) const {
 Shape shape_of(Span span, int element_bytes) {
     const uint32_t lanes = kRepeatBytes / element_bytes;
     MaskRegister& mask = core_state<MaskRegister>();
-    if (span.form == Span::kCount) {
+    if (span.form == Span::kCount || (span.form == Span::kCountOn950 && architecture() == 3510)) {
         mask = {};
         return Shape::first(span.value, lanes);
     }
@@ -193,6 +198,13 @@ Shape shape_of(Span span, int element_bytes) {
     if (span.form == Span::kPrefix) return Shape::prefix(span.value, span.repeats, lanes);
     const uint64_t low = mask.bits[0] & low_bits(lanes), high = mask.bits[1] & low_bits(int64_t(lanes) - 64);
     return {span.repeats, lanes, {low, high}, low | high ? uint64_t(span.repeats) * lanes : 0};
+}
+
+Shape arithmetic_shape(Span span, int element_bytes) {
+    if (element_bytes == 8 && span.form != Span::kCount && span.form != Span::kCountOn950) {
+        fail(Rule::Unsupported, "64-bit elements take only the form with a count");
+    }
+    return shape_of(span, element_bytes);
 }
 
 Place place_of(const char* operand, Address address, Stride stride, int element_bytes, uint32_t alignment) {

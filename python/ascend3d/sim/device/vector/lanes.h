@@ -36,7 +36,7 @@ struct Availability {
 void begin_vector(const char* name, Type type, const Availability& types);
 // Some calls keep temporary data in the last 8 KB of UB.
 void require_reserved_ub();
-// A call on nothing does nothing, except on the 950, which does not promise that.
+// A call on nothing does nothing on the A2 and A3. No other chip promises that.
 bool skip_empty(uint64_t elements);
 
 // The lanes that take part, with the mask register resolved.
@@ -59,7 +59,10 @@ struct Shape {
 
 // Also updates the mask register as the call would. `element_bytes` is that of the widest operand.
 Shape shape_of(Span span, int element_bytes);
-void leave_counter_mode();
+// The same for the calls that take 64-bit elements only with a count.
+Shape arithmetic_shape(Span span, int element_bytes);
+// GatherMask ends in normal mode and, before the 950, with its `mask` argument in the register.
+void leave_mask(uint64_t low);
 
 struct Place {
     Address address;

@@ -8,10 +8,11 @@ namespace sim::vec {
 // The elements of one call. It fits two registers, which keeps the wrappers thin.
 struct Span {
     enum Form : uint32_t {
-        kCount,     // the first `value` elements
-        kPrefix,    // the first `value` lanes of each repeat
-        kBits,      // `value` points to a two-word mask
-        kRegister,  // whatever SetVectorMask set
+        kCount,       // the first `value` elements
+        kPrefix,      // the first `value` lanes of each repeat
+        kBits,        // `value` points to a two-word mask
+        kRegister,    // whatever SetVectorMask set
+        kCountOn950,  // kRegister, but the 950 ignores isSetMask beside a count
     };
     uint64_t value;
     uint32_t repeats;
@@ -20,7 +21,7 @@ struct Span {
 
 template <bool SetsMask = true>
 constexpr Span counted(int64_t count) {
-    return {uint64_t(count), 0, SetsMask ? Span::kCount : Span::kRegister};
+    return {uint64_t(count), 0, SetsMask ? Span::kCount : Span::kCountOn950};
 }
 template <bool SetsMask = true, class Mask>
 Span masked(const Mask& mask, uint32_t repeats) {
@@ -58,9 +59,14 @@ union Second {
     Second(uint64_t bits) : scalar(bits) {}
 };
 
-// A scalar operand takes its type from the tensors.
+// A scalar operand must have the tensors' very type. Only some of the 950's calls convert it.
+#if __NPU_ARCH__ == 3510
 template <class T>
-using Scalar = typename AscendC::LocalTensor<T>::PrimType;
+using ConvertedOn950 = typename AscendC::LocalTensor<T>::PrimType;
+#else
+template <class T>
+using ConvertedOn950 = T;
+#endif
 
 void set_mask_mode(bool counter);
 void set_mask(uint64_t high, uint64_t low);

@@ -37,7 +37,7 @@ void duplicate(Type type, Address address, uint64_t scalar, Span span, Stride st
     constexpr Types kTypes = kWords | kFloats | kBF16;
     begin_vector("Duplicate", type, {kEveryType, kTypes, kTypes, kTypes});
     const int size = size_of(type);
-    const Shape shape = shape_of(span, size);
+    const Shape shape = arithmetic_shape(span, size);
     if (skip_empty(shape.count)) return;
     const Place destination = place_of("dst", address, stride, size);
     const Bytes result = result_buffer(destination, shape);
@@ -50,7 +50,7 @@ void duplicate(Type type, Address address, uint64_t scalar, Span span, Stride st
 void duplicate_first(Type type, Address destination_address, Address source_address, Span span) {
     begin_vector("Duplicate of a tensor's first element", type, {kEveryType, 0, 0, 0});
     const int size = size_of(type);
-    const Shape shape = shape_of(span, size);
+    const Shape shape = arithmetic_shape(span, size);
     if (skip_empty(shape.count)) return;
     const Place destination = place_of("dst", destination_address, {}, size);
     const Bytes value = read(place_of("src", source_address, {}, size).address, {uint64_t(size)});
@@ -64,7 +64,7 @@ void create_index(Type type, Address address, uint64_t first, Span span, Stride 
     constexpr Types kTypes = kFloats | kI16 | kI32;
     begin_vector("CreateVecIndex", type, {kTypes | kI8 | kI64, kTypes, kTypes, 0});
     const int size = size_of(type);
-    const Shape shape = shape_of(span, size);
+    const Shape shape = arithmetic_shape(span, size);
     if (skip_empty(shape.count)) return;
     const Place destination = place_of("dst", address, stride, size);
     const Bytes result = result_buffer(destination, shape), wide = scratch(kWideResult, shape.count * sizeof(int64_t));
@@ -109,6 +109,8 @@ void gather(Type type, Address destination_address, Address source_address, Addr
     begin_vector("Gather", type, kMovable);
     const int size = size_of(type);
     const Shape shape = shape_of(span, size);
+    // Before the 950 the count becomes an 8-bit number of repeats, and a tail.
+    if (architecture() != 3510) require_range("count", shape.count, 0, 256 * shape.lanes - 1);
     if (skip_empty(shape.count)) return;
     const Place destination = place_of("dst", destination_address, stride, size);
     const Place source = place_of("src", source_address, {}, size);

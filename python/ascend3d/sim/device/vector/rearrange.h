@@ -23,7 +23,7 @@ struct BrcbRepeatParams {
 };
 
 template <class T>
-void Duplicate(const LocalTensor<T>& dst, sim::vec::Scalar<T> scalarValue, int32_t count) {
+void Duplicate(const LocalTensor<T>& dst, T scalarValue, int32_t count) {
     sim::vec::duplicate(sim::type_of<T>(), dst.address(), sim::vec::bits_of(scalarValue), sim::vec::counted(count), {});
 }
 template <class T>
@@ -31,19 +31,19 @@ void Duplicate(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t cou
     sim::vec::duplicate_first(sim::type_of<T>(), dst.address(), src.address(), sim::vec::counted(count));
 }
 template <class T, bool isSetMask = true, class Mask>
-void Duplicate(const LocalTensor<T>& dst, sim::vec::Scalar<T> scalarValue, const Mask& mask, uint8_t repeatTime,
-               uint16_t dstBlockStride, uint8_t dstRepeatStride) {
+void Duplicate(const LocalTensor<T>& dst, T scalarValue, const Mask& mask, uint8_t repeatTime, uint16_t dstBlockStride,
+               uint8_t dstRepeatStride) {
     sim::vec::duplicate(sim::type_of<T>(), dst.address(), sim::vec::bits_of(scalarValue),
                         sim::vec::masked<isSetMask>(mask, repeatTime), {dstBlockStride, dstRepeatStride});
 }
 
 template <class T>
-void CreateVecIndex(const LocalTensor<T>& dst, sim::vec::Scalar<T> firstValue, uint32_t count) {
+void CreateVecIndex(const LocalTensor<T>& dst, T firstValue, uint32_t count) {
     sim::vec::create_index(sim::type_of<T>(), dst.address(), sim::vec::bits_of(firstValue), sim::vec::counted(count),
                            {});
 }
 template <class T, class Mask>
-void CreateVecIndex(const LocalTensor<T>& dst, sim::vec::Scalar<T> firstValue, const Mask& mask, uint8_t repeatTime,
+void CreateVecIndex(const LocalTensor<T>& dst, T firstValue, const Mask& mask, uint8_t repeatTime,
                     uint16_t dstBlkStride, uint8_t dstRepStride) {
     sim::vec::create_index(sim::type_of<T>(), dst.address(), sim::vec::bits_of(firstValue),
                            sim::vec::masked(mask, repeatTime), {dstBlkStride, dstRepStride});

@@ -50,7 +50,7 @@ void ReduceDataBlock(const LocalTensor<T>& dst, const LocalTensor<U>& src, const
                             sim::vec::reduction_strides(dstRepStride, srcBlkStride, srcRepStride));
 }
 
-// Reduce<Name> takes a whole tensor. The other two are the names before CANN 9.1.
+// Reduce<Name> takes a whole tensor. The other two are older names, which CANN 9.1 keeps.
 #define SIM_REDUCTIONS(Name, KIND)                                                                                     \
     template <class T>                                                                                                 \
     void Reduce##Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& sharedTmpBuffer,     \

@@ -53,7 +53,7 @@ Shape comparison_shape(Span span, int size) {
     if (span.form == Span::kCount && span.value % lanes) {
         fail(Rule::Alignment, "the count must span a multiple of 256 bytes, got %lu elements of %d", span.value, size);
     }
-    if (span.form == Span::kCount || architecture() == 3510) return shape_of(span, size);
+    if (span.form == Span::kCount || architecture() == 3510) return arithmetic_shape(span, size);
     return Shape::prefix(lanes, span.repeats, lanes);
 }
 
@@ -146,7 +146,7 @@ void select(Choice<SELMODE> choice, Address destination_address, Address bits_ad
     if (!reuses_bits) require_architecture({2002, 2201, 3510}, "a mode other than VSEL_CMPMASK_SPR");
     if (!reuses_bits && architecture() != 3510) require_reserved_ub();
     const int size = size_of(type);
-    const Shape shape = shape_of(span, size);
+    const Shape shape = arithmetic_shape(span, size);
     if (skip_empty(shape.count)) return;
     const Place destination = place_of("dst", destination_address, strides.destination, size);
     const Place source = place_of("src0", source_address, strides.source0, size);
@@ -173,7 +173,7 @@ uint64_t gather_mask(Compaction compaction, Address destination_address, Address
                      AscendC::GatherMaskParams params) {
     const Type type = compaction.type;
     begin_vector("GatherMask", type, {kEveryType & ~kLongs, kWords | kFloats | kBF16, kWords | kFloats, 0});
-    leave_counter_mode();
+    leave_mask(compaction.count);
     const int size = size_of(type);
     const uint32_t lanes = kRepeatBytes / size;
     if (compaction.counter_mode) require_range("mask", compaction.count, 1, UINT32_MAX);
@@ -203,6 +203,10 @@ uint64_t gather_mask(Compaction compaction, Address destination_address, Address
         repeats += shape.repeats;
     }
     if (count) {
+        // The vendor's library compacts in place, where the writes trail the reads. Here they would lead.
+        if (destination.address.offset() > source.address.offset()) {
+            require_disjoint(destination.address, count * size, source.address, width * size);
+        }
         const Bytes result = write(destination.address, {count * size});
         copy(result, kept, count * size);
         // The vendor leaves what follows the kept elements undefined.
