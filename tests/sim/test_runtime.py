@@ -39,7 +39,7 @@ def test_kernel_type_is_read_from_the_entry_alone(tmp_path, declaration, body, k
     lines = ['#include "basic/system.h"', other.format("off"), entry, other.format("f2")]
     source.write_text("\n".join(lines))
     found = describe_entry(toolchain.preprocess(source, [f"-I{DEVICE}"]), "f<1>", 3)
-    assert found == (kind, str(source), 3 + declaration.count("\n"))
+    assert found[:3] == (kind, str(source), 3 + declaration.count("\n"))
 
 
 def test_scalar_work_is_charged_by_the_instruction():

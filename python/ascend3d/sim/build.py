@@ -48,6 +48,7 @@ class CompiledKernel:
     core: str
     architecture: int
     definition: Location
+    isolated: bool
 
 
 def compile_kernel(
@@ -88,7 +89,9 @@ def compile_kernel(
     if not library.exists():  # the cache was cleared under this process
         library, found = _build(*arguments)
     definition = Location(found.file, found.line)
-    return CompiledKernel(name or entry, library, core or found.core, chip.architecture, definition)
+    core = core or found.core
+    isolated = found.isolated and core == found.core
+    return CompiledKernel(name or entry, library, core, chip.architecture, definition, isolated)
 
 
 def _define(macro: str, value: str | int | float) -> str:

@@ -29,11 +29,15 @@ _LINE_MARKER = re.compile(r"^# .*$", re.MULTILINE)
 
 
 class Entry(NamedTuple):
-    """Where a kernel is defined, and the key of `CORES` that its qualifier or macro asks for."""
+    """Where a kernel is defined, and the key of `CORES` that its qualifier or macro asks for.
+
+    The cores of an `isolated` kernel, one declared vector-only or cube-only, cannot pass flags.
+    """
 
     core: str
     file: str
     line: int
+    isolated: bool = False
 
 
 def to_standard_cpp(text: str) -> str:
@@ -65,20 +69,20 @@ def describe_entry(text: str, entry: str, tiling_key: int) -> Entry:
     file = re.sub(r"\\(.)", r"\1", quoted[1 : quoted.rindex('"')])
     head = before[max(map(before.rfind, ";{}")) + 1 :]
     body = _LINE_MARKER.sub("", text[found.end() :].partition("__global__")[0])
-    core = _core_kind(_LINE_MARKER.sub("", head), body, tiling_key)
-    return Entry(core, file, int(line) + before.count("\n", marker) - 1)
+    core, isolated = _core_kind(_LINE_MARKER.sub("", head), body, tiling_key)
+    return Entry(core, file, int(line) + before.count("\n", marker) - 1, isolated)
 
 
-def _core_kind(head: str, body: str, tiling_key: int) -> str:
+def _core_kind(head: str, body: str, tiling_key: int) -> tuple[str, bool]:
     if mix := re.search(r"__mix__\s*\(\s*(\d)\s*,\s*(\d)\s*\)", head):
         cores = (int(mix[1]), int(mix[2]))
-        return next((kind for kind, each in CORES.items() if each == cores), "mix")
+        return next((kind for kind, each in CORES.items() if each == cores), "mix"), False
     if "__cube__" in head:
-        return "cube"
+        return "cube", True
     for key in (f"{tiling_key}[uUlL]*", "default"):
         if task := re.search(rf'"sim task[\s"]+{key}[\s"]+(\w+)"', body):
-            return _TASK_TYPES.get(task[1], "vector")
-    return "vector"
+            return _TASK_TYPES.get(task[1], "vector"), task[1].endswith("_ONLY")
+    return "vector", "__vector__" in head
 
 
 def _line_breaks(match: re.Match[str]) -> str:

@@ -52,7 +52,8 @@ def launch(
         raise ValueError(f"{kernel.name} was not compiled for {chip.soc}")
     executable = runtime_executable()
     with scratch_folder() as folder:
-        settings = [*_describe_chip(chip, kernel.core, blocks), int(bool(auto_sync)), step_limit]
+        switches = [int(not kernel.isolated), int(bool(auto_sync))]
+        settings = [*_describe_chip(chip, kernel.core, blocks), *switches, step_limit]
         command = [executable, kernel.library, folder, *settings]
         for index, argument in enumerate(arguments):
             command += _pass_argument(argument, index, folder)

@@ -71,9 +71,10 @@ struct Parameters<void (*)(Types...)> {
 
 }  // namespace sim
 
-#define SIM_ENTRY(...)                                                                                  \
-    extern "C" [[gnu::externally_visible, gnu::flatten]] void sim_entry(const sim::Argument* arguments, \
-                                                                        size_t count) {                 \
-        constexpr auto kernel = &__VA_ARGS__;                                                           \
-        sim::Parameters<std::remove_const_t<decltype(kernel)>>::call<kernel>(arguments, count);         \
+// The names are prefixed so that they hide no kernel's.
+#define SIM_ENTRY(...)                                                                                          \
+    extern "C" [[gnu::externally_visible, gnu::flatten]] void sim_entry(const sim::Argument* sim_arguments,     \
+                                                                        size_t sim_count) {                     \
+        constexpr auto sim_kernel = &__VA_ARGS__;                                                               \
+        sim::Parameters<std::remove_const_t<decltype(sim_kernel)>>::call<sim_kernel>(sim_arguments, sim_count); \
     }

@@ -127,8 +127,9 @@ bool check_runs(const Runs& runs, bool inbound, CopyKind kind) {
 void copy_elements(Address destination, Address source, uint32_t count, CopyKind kind) {
     enter("DataCopy");
     // The length is rounded down without a word, as on the chip.
-    const int64_t length = int64_t(count) * size_of(kind.type) / kBlockBytes;
-    require_range("the length in 32 B blocks", length, 0, 65535);
+    const int unit = destination.space() == Space::BT ? bias_unit() * kBlockBytes : kBlockBytes;
+    const int64_t length = int64_t(count) * size_of(kind.type) / unit;
+    require_range("the length in blocks", length, 0, 65535);
     copy_blocks(destination, source, {1, uint16_t(length), 0, 0}, kind);
 }
 

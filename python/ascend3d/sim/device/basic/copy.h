@@ -90,7 +90,8 @@ void copy_elements(Address destination, Address source, uint32_t count, CopyKind
 void copy_blocks(Address destination, Address source, Blocks blocks, CopyKind kind);
 void copy_padded_in(Address destination, Address source, const Runs& runs, Padding padding, CopyKind kind);
 void copy_padded_out(Address destination, Address source, const Runs& runs, CopyKind kind);
-// Defined with the cube instructions.
+// Defined with the cube instructions. A length there counts this many blocks.
+int bias_unit();
 void copy_l1_to_bias(Address destination, Address source, Type destination_type, Type source_type, uint32_t runs,
                      uint32_t length, uint32_t source_gap, uint32_t gap);
 void set_padding_value(uint64_t bits);

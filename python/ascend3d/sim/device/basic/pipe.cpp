@@ -130,6 +130,9 @@ void await_free_buffers(QueueState& queue) {
     }
 }
 
+// On a cube core of its own, a TPipe keeps the first flags of M_MTE1 raised for the Matmul library.
+int matmul_flags() { return architecture() >= 2201 && is_cube_core() ? 3 : 0; }
+
 }  // namespace
 
 void open_pipe(AscendC::TPipe* pipe) {
@@ -137,7 +140,9 @@ void open_pipe(AscendC::TPipe* pipe) {
     PipeState& state = core_state<PipeState>();
     if (state.pipe && state.pipe != pipe)
         fail(Rule::Unsupported, "a kernel has one TPipe at a time; destroy the other first");
+    if (state.pipe) return;
     state.pipe = pipe;
+    for (int id = 0; id < matmul_flags(); ++id) set_flag(Pipe::M, Pipe::MTE1, find_event(HardEvent::M_MTE1, true));
 }
 
 void reset_pipe(bool destroys, bool drains) {
@@ -146,6 +151,13 @@ void reset_pipe(bool destroys, bool drains) {
     for (QueueState& queue : state.queues) await_free_buffers(queue);
     state = {destroys ? nullptr : state.pipe, {}, 0, {}, Queue(state.queues.size()), std::move(state.queues),
              std::move(state.pools)};
+    for (int id = 0; id < matmul_flags(); ++id) {
+        if (destroys) {
+            wait_flag(Pipe::M, Pipe::MTE1, id);
+        } else {
+            find_event(HardEvent::M_MTE1, true);
+        }
+    }
     if (drains) pipe_barrier(Pipe::All);
     if (drains && architecture() == 2002) flush_data_cache({}, true);
 }

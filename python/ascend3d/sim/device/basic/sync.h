@@ -118,11 +118,18 @@ void CrossCoreWaitFlag(uint16_t flagId) {
 enum class CacheLine : uint64_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
 enum class DcciDst : uint64_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC };
 
-template <class T, CacheLine entireType, DcciDst dcciDst = DcciDst::CACHELINE_OUT>
+template <class T, CacheLine entireType>
+void DataCacheCleanAndInvalid(const GlobalTensor<T>& dst) {
+    sim::flush_data_cache(dst.address(), entireType == CacheLine::ENTIRE_DATA_CACHE);
+}
+
+#if __NPU_ARCH__ >= 2201
+template <class T, CacheLine entireType, DcciDst dcciDst>
 void DataCacheCleanAndInvalid(const GlobalTensor<T>& dst) {
     static_assert(dcciDst == DcciDst::CACHELINE_ALL || dcciDst == DcciDst::CACHELINE_OUT,
                   "the simulator does not implement this DcciDst");
-    sim::flush_data_cache(dst.address(), entireType == CacheLine::ENTIRE_DATA_CACHE);
+    DataCacheCleanAndInvalid<T, entireType>(dst);
 }
+#endif
 
 }  // namespace AscendC

@@ -119,7 +119,7 @@ public:
     uint64_t GetSize() const { return size_; }
 
     T GetValue(uint64_t offset) const { return (*this)(offset); }
-    void SetValue(uint64_t offset, T value) const { (*this)(offset) = value; }
+    void SetValue(uint64_t offset, T value) { (*this)(offset) = value; }
     sim::Element<T> operator()(uint64_t offset) const { return {sim::Address(pointer_ + offset)}; }
 
     GlobalTensor operator[](uint64_t offset) const {

@@ -70,6 +70,13 @@ void require_all_resident() {
          launch.resident_blocks);
 }
 
+void require_scheduler() {
+    if (launch.has_scheduler) return;
+    fail(Rule::Hang,
+         "the chip passes no flags between the cores of a kernel of this type; declare it "
+         "__mix__(0, 1) or KERNEL_TYPE_MIX_AIV_1_0, or the like for cube cores");
+}
+
 void rendezvous(uint32_t participants) {
     static std::vector<Arrival> arrivals;
     static uint32_t latest = 0;
@@ -134,7 +141,7 @@ void await_delivery(Pipe pipe, uint64_t key) {
 void begin_intra(const char* name, int id) {
     enter(name);
     require_architecture({3510}, "flags between a cube core and one vector core");
-    if (launch.cores_per_block() == 1) fail(Rule::Unsupported, "these flags need a mixed kernel");
+    if (launch.cores_per_block() != 3) fail(Rule::Unsupported, "these flags need a __mix__(1, 2) kernel");
     require_range("the flag id", id, 0, (core->has_cube ? launch.vector_per_block : 1) * kCrossCoreIds - 1);
 }
 
@@ -162,6 +169,10 @@ Tick remote_progress(uint32_t other_core, int lane) {
 void sync_all(bool vector_only) {
     enter("SyncAll");
     require_architecture({2201, 3510}, "the hardware form of SyncAll; pass it its two workspaces");
+    require_scheduler();
+    if (!vector_only && launch.cores_per_block() == 1) {
+        fail(Rule::Hang, "with isAIVOnly false it waits for both kinds of core, and this kernel has one");
+    }
     if (vector_only && !core->has_vector) return;
     rendezvous(vector_only ? launch.blocks * launch.vector_per_block : launch.core_count());
 }
@@ -193,6 +204,8 @@ void cross_core_set(int mode, Pipe pipe, int id) {
     enter("CrossCoreSetFlag");
     require_architecture({2201, 3510});
     require_range("modeId", mode, 0, 2);
+    require_scheduler();
+    if (mode != 0 && launch.cores_per_block() == 1) fail(Rule::Unsupported, "mode %d needs a mixed kernel", mode);
     require_pipe(pipe);
     if (pipe == Pipe::S) fail(Rule::Unsupported, "this mode cannot signal from the scalar pipe");
     if (mode == 0) require_all_resident();

@@ -240,6 +240,7 @@ Address part_of(Address whole, uint64_t offset, uint64_t bytes) {
         fail(Rule::Capacity, "%" PRIu64 " bytes at offset %" PRIu64 " do not fit a buffer of %" PRIu64, bytes, offset,
              size);
     }
+    if (offset % kBlockBytes) fail(Rule::Alignment, "bufOffset must be a multiple of 32, got %" PRIu64, offset);
     return place(whole.space(), whole.offset() + offset, bytes);
 }
 

@@ -132,6 +132,7 @@ int main(int count, char** words) {
     launch.resident_blocks = uint32_t(next());
     launch.cube_per_block = uint32_t(next());
     launch.vector_per_block = uint32_t(next());
+    launch.has_scheduler = next();
     launch.auto_sync = next();
     launch.step_limit = next();
     // Tick zero and site zero stand for "none".

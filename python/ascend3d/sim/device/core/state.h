@@ -95,6 +95,7 @@ struct Launch {
     uint32_t capacities[kSpaces];
     uint32_t blocks, resident_blocks;
     uint32_t cube_per_block, vector_per_block;
+    bool has_scheduler;  // the unit that passes flags between cores
     bool auto_sync;
     int64_t step_limit;
     uintptr_t image_start, image_end;  // the kernel's library in memory

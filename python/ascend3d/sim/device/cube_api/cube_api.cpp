@@ -5,12 +5,13 @@
 
 namespace sim {
 
-// DataCopy from L1 to the bias table, whose lengths and destination gap count 64 B before the 950.
+int bias_unit() { return architecture() == 3510 ? 1 : 2; }
+
 void copy_l1_to_bias(Address destination, Address source, Type destination_type, Type source_type, uint32_t runs,
                      uint32_t length, uint32_t source_gap, uint32_t gap) {
     begin(Pipe::MTE1, "DataCopy");
     require_type(destination_type, {source_type == Type::I32 ? Type::I32 : Type::F32});
-    const uint32_t unit = architecture() == 3510 ? 1 : 2;
+    const uint32_t unit = bias_unit();
     cube::copy_to_bias("DataCopy", destination, source, {source_type, runs, length * unit, source_gap, gap * unit});
 }
 
