@@ -8,6 +8,7 @@ arithmetic does.
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -67,10 +68,11 @@ def voxel_conv(
     # Every slab reorders the weights again, and has to keep all threads busy.
     budget = max(_SLAB_ELEMENTS * torch.get_num_threads(), 4 * weight.numel())
     per_image = max(x.numel() // len(x), len(weight) * math.prod(size))
-    if per_image * len(x) <= 2 * budget:
+    if per_image * len(x) <= 4 * budget:
         return convolve(x, padding).to(x.dtype, memory_format=torch.contiguous_format).contiguous()
 
-    y = x.new_empty(len(x), len(weight), *size)
+    # NumPy asks for huge pages, which PyTorch does not.
+    y = torch.from_numpy(np.empty((len(x), len(weight), *size), f"i{x.itemsize}")).view(x.dtype)
     images, rows = max(budget // per_image, 1), max(size[0] * budget // per_image, 1)
     for image in range(0, len(x), images):
         for row in range(0, size[0], rows):

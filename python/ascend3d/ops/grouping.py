@@ -1,8 +1,10 @@
 """Reading features at indices.
 
-These are PyTorch operators, so autograd, every device and every graph take them. Only a large eager
-gather on the CPU has a loop of its own.
+These are PyTorch operators, so autograd, every device and every graph take them. Only an eager
+float32 gather on the CPU has a loop of its own.
 """
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -14,8 +16,6 @@ from ascend3d.ops.point_arguments import (
     require_same_batch,
     require_same_device,
 )
-
-_LARGE_GATHER = 1 << 17
 
 
 def gather_points(features: Tensor, indices: Tensor) -> Tensor:
@@ -29,14 +29,13 @@ def gather_points(features: Tensor, indices: Tensor) -> Tensor:
         (B, C, M).
     """
     require_layout("indices", indices, "B", "M")
-    return _gather(features, _checked_columns(features, indices))
+    return _gather(features, indices)
 
 
 def group_dense(features: Tensor, indices: Tensor) -> Tensor:
     """(B, C, N) at (B, M, S) to (B, C, M, S)."""
     require_layout("indices", indices, "B", "M", "S")
-    grouped = _gather(features, _checked_columns(features, indices).flatten(1))
-    return grouped.reshape(*features.shape[:2], *indices.shape[1:])
+    return _gather(features, indices)
 
 
 def group_around(
@@ -82,21 +81,15 @@ def three_interpolate(features: Tensor, indices: Tensor, weight: Tensor) -> Tens
     require_floating("features", features)
     require_floating("weight", weight)
     require_same_device("weight", weight, "features", features)
-    if features.dim() == 2:
-        corners = _read_rows(features, indices, 3).unbind(1)
-    else:
-        require_layout("indices", indices, "B", "N", 3)
-        columns = _checked_columns(features, indices).transpose(1, 2).contiguous()
-        corners = tuple([_gather(features, columns[:, i]) for i in range(3)])
+    require_layout("indices", indices, *(("sum M",) if features.dim() == 2 else ("B", "N")), 3)
     if weight.shape != indices.shape:
         raise ValueError(
             f"weight must have the shape of indices, {tuple(indices.shape)}, "
             f"got {tuple(weight.shape)}"
         )
-    weights = weight.to(torch.promote_types(weight.dtype, torch.float32)).movedim(-1, 0)
-    first, second, third = weights.contiguous().unsqueeze(2).unbind(0)
-    total = corners[0] * first + corners[1] * second + corners[2] * third
-    return total.to(features.dtype)
+    if features.dim() == 2:
+        return _weighted_sum(_read_rows(features, indices, 3).unbind(1), weight)
+    return _gather(features, indices, weight)
 
 
 def local_to_rows(indices: Tensor, sizes: Tensor, index_sizes: Tensor) -> Tensor:
@@ -130,23 +123,41 @@ def resample_evenly(indices: Tensor) -> tuple[Tensor, Tensor]:
     return distinct.gather(2, torch.where(slots < counts, slots, drawn)), counts.squeeze(2)
 
 
-def _gather(features: Tensor, columns: Tensor) -> Tensor:
-    if (
-        is_readable(columns)
-        and is_readable(features)
-        and features.dtype == torch.float32
-        and columns.numel() * features.shape[1] >= _LARGE_GATHER
-    ):
-        from ascend3d.cpu.columns import GatherColumns
-
-        return GatherColumns.apply(features, columns)
-    return features.gather(2, columns.unsqueeze(1).expand(-1, features.shape[1], -1))
-
-
-def _checked_columns(features: Tensor, indices: Tensor) -> Tensor:
+def _gather(features: Tensor, indices: Tensor, weight: Tensor | None = None) -> Tensor:
+    """(B, C, N) at (B, ...) to (B, C, ...), or with (B, M, 3) weights to their (B, C, M) sums."""
     require_layout("features", features, "B", "C", "N")
     require_same_batch("indices", indices, "features", features)
-    return checked_indices(indices, features, axis=2, lowest=0)
+    require_integers(indices)
+    if (
+        _is_plain_float32(features)
+        and type(indices) is Tensor
+        and (weight is None or (_is_plain_float32(weight) and not weight.requires_grad))
+        and indices.numel()
+    ):
+        from ascend3d.cpu.columns import gather_columns
+
+        gathered = gather_columns(features, indices, weight)
+        if gathered is not None:  # Otherwise the check below names the stray index.
+            return gathered
+
+    def read(columns: Tensor) -> Tensor:
+        return features.gather(2, columns.unsqueeze(1).expand(-1, features.shape[1], -1))
+
+    checked = checked_indices(indices, features, axis=2, lowest=0)
+    if weight is None:
+        return read(checked.flatten(1)).reshape(*features.shape[:2], *indices.shape[1:])
+    corners = checked.transpose(1, 2).contiguous()
+    return _weighted_sum([read(corners[:, i]) for i in range(3)], weight)
+
+
+def _is_plain_float32(tensor: Tensor) -> bool:
+    return is_readable(tensor) and tensor.dtype == torch.float32 and tensor.numel() > 0
+
+
+def _weighted_sum(corners: Sequence[Tensor], weight: Tensor) -> Tensor:
+    weights = weight.to(torch.promote_types(weight.dtype, torch.float32)).movedim(-1, 0)
+    first, second, third = weights.contiguous().unsqueeze(2).unbind(0)
+    return (corners[0] * first + corners[1] * second + corners[2] * third).to(corners[0].dtype)
 
 
 def _read_rows(features: Tensor, indices: Tensor, slots: str | int) -> Tensor:
