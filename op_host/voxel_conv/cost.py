@@ -73,10 +73,13 @@ def _general(schedule: General) -> tuple[Work, float]:
     m, n = schedule.pixels // C0, schedule.filters // C0
     copying = _copy_cycles(min(conv.channels, C0), schedule.run_pixels, READ_BYTES)
     copying += _copy_cycles(schedule.filters, C0, READ_BYTES)
+    # A tap that sees only padding waits for all earlier copies.
+    padded = any(axis.before or axis.after for axis in (conv.depth, conv.height, conv.width))
+    in_flight = 1 if padded else General.SLOTS
     work = Work(
         cube=steps * m * n,
         loads=steps * (m * SLOWEST_FRACTAL_LOAD + n * FRACTAL_LOAD + 2 * LOAD_START),
-        copies=steps * max(copying, (copying + COPY_LATENCY) / General.SLOTS),
+        copies=steps * max(copying, (copying + COPY_LATENCY) / in_flight),
         stores=tiles * n * _copy_cycles(C0, schedule.pixels, WRITE_BYTES),
         scalar=steps * (SCALAR_TILE + SCALAR_STEP + 2 * SCALAR_COPY) + tiles * n * SCALAR_STORE,
     )
@@ -89,7 +92,8 @@ def _banded(schedule: Banded) -> tuple[Work, float]:
     lines, part = divmod(grains, schedule.line_grains)
     bands = lines * ceil_div(schedule.line_pixels, band) + ceil_div(part * schedule.grain, band)
     # What a core takes of its last line may straddle two, which can cost one more band.
-    if part > 1 and schedule.line_grains % part and schedule.grains > schedule.line_grains:
+    uneven = part > 1 and (schedule.line_grains % part or schedule.grains % schedule.blocks)
+    if uneven and schedule.grains > schedule.line_grains:
         bands += 1
     pixels = grains * schedule.grain
     fractals = (pixels + (bands * (round_up(band) - band) if schedule.grain % C0 else 0)) / C0
@@ -115,10 +119,12 @@ def _banded(schedule: Banded) -> tuple[Work, float]:
     stages = bands * schedule.stages
     filter_copies = (blocks if schedule.resident else bands) * schedule.chunks
     copying = stages * input_copy + filter_copies * filter_copy + bands * COPY_GAP
+    # The first stage is counted apart, and the last is multiplied after all copies.
+    stage_use = max(cube, lefts + rights) / stages
+    copying += stage_use - input_copy - filter_copy
     # A stage's slot is busy from the start of its copy to the end of its use.
-    input_turns = (copying + stages * COPY_LATENCY + max(cube, lefts + rights)) / (
-        schedule.lead + 1
-    )
+    reused = max(stages - schedule.lead - 1, 0)
+    input_turns = (copying + reused * (COPY_LATENCY + stage_use)) / (schedule.lead + 1)
 
     store = _copy_cycles(filters / n, fractals * C0 / tiles, WRITE_BYTES)
     scalar = steps * (tiles * SCALAR_TILE + bands * SCALAR_STEP) + tiles * n * SCALAR_STORE
@@ -132,6 +138,7 @@ def _banded(schedule: Banded) -> tuple[Work, float]:
     )
     # Nothing overlaps the first stage, which all cores fetch from memory, nor the last stores.
     first = input_copy * max(READ_BYTES * schedule.blocks / MEMORY_BYTES, 1) + filter_copy
+    first *= min(schedule.loaded_channels, conv.channels) / channels  # The last chunk may be short.
     return work, first + schedule.band_tiles * n * store + 2 * COPY_LATENCY
 
 

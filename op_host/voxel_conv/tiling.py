@@ -205,5 +205,6 @@ def _with_copies(outline: Banded, chip: Chip) -> Iterator[Banded]:
             input_slots = min(
                 free // (schedule.input_slot_elements * ELEMENT_BYTES), MAX_INPUT_SLOTS
             )
-            if input_slots >= 2:
-                yield replace(schedule, filter_slots=filter_slots, input_slots=input_slots)
+            filled = replace(schedule, filter_slots=filter_slots, input_slots=input_slots)
+            if filled.lead >= 1:  # Otherwise no copy overlaps the arithmetic.
+                yield filled

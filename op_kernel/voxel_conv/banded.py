@@ -100,7 +100,8 @@ class Core:
         schedule = self.schedule
         done = tuple(self.band_at(self.begin))  # Loops carry only plain tuples.
         # The loop needs slots to start from. Skipping one on both cursors keeps them in step.
-        self.inputs.produce(), self.banks.produce()
+        self.inputs.produce()
+        self.banks.produce()
         slot, bank = self.inputs.consume(), self.banks.consume()
         self.sums.produce()  # From here on, `consume` gives the previous band's slot.
         cursor = (done, self.begin, 0)
@@ -128,10 +129,8 @@ class Core:
                 stop = min(first + schedule.stores_per_step, to_store)
                 self.store(Band(*done), done_total, first, stop)
                 index += 1
-                if (
-                    index
-                    == ceil_div(self.channels_of(chunk), schedule.channels) * schedule.row_steps
-                ):
+                channel_steps = ceil_div(self.channels_of(chunk), schedule.channels)
+                if index == channel_steps * schedule.row_steps:
                     stage, index = stage + 1, 0
             done = tuple(band)
             grain += band.grains

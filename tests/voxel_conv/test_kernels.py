@@ -60,9 +60,9 @@ BANDED = {
         Case((1, 3, 40, 9), (5, 3, 2, 2), {"padding": (255, 255, 0, 30), "dilation": (255, 7)}),
         lambda s: s.loaded_filter_rows == 1,
     ),
-    "depthwise, many groups for each core": (
-        Case((2, 24, 9, 11), (48, 1, 3, 3), {"padding": 1, "groups": 24, "block_num": 5}),
-        lambda s: s.resident,
+    "resident filters replaced, as a core moves from group to group": (
+        Case((2, 280, 9, 11), (21, 40, 3, 3), {"padding": 1, "groups": 7, "block_num": 3}),
+        lambda s: s.resident and s.lead > 1,
     ),
 }
 
@@ -108,7 +108,7 @@ def test_a_deep_layer_is_estimated_near_cube_peak_and_never_beyond():
 
 
 def test_a_non_finite_input_reaches_only_the_outputs_that_read_it():
-    case = BANDED["depthwise, many groups for each core"][0]
+    case = Case((2, 24, 9, 11), (48, 1, 3, 3), {"padding": 1, "groups": 24, "block_num": 5})
     x, weight, bias = case.tensors()
     x[0, 3, 4, 5], x[1, 7, 0, 0] = torch.nan, torch.inf
     with simulate("ascend950"):
