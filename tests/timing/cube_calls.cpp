@@ -34,7 +34,7 @@ extern "C" __global__ __cube__ void convolve(GM_ADDR x, GM_ADDR weight, GM_ADDR 
     PipeBarrier<PIPE_ALL>();
     FixpipeParamsV220 halves(kOutputs, kPixels / 2, kPixels, kOutputs, true);
     halves.ndNum = 2;
-    halves.srcNdStride = 1;
+    halves.srcNdStride = __NPU_ARCH__ == 3510 ? 16 : 1;
     halves.dstNdStride = kPixels / 2 * kOutputs;
     Fixpipe(global<float>(y), sums, halves);
 }
@@ -59,7 +59,7 @@ extern "C" __global__ __cube__ void transposed(GM_ADDR a, GM_ADDR b, GM_ADDR c, 
     FixpipeParamsArch3510<CO2Layout::COLUMN_MAJOR> columns(kN, kM, kM, kM);
     columns.params = {1, 0, 0, 1};
     Fixpipe<float, float, CFG_COLUMN_MAJOR>(global<float>(c), sums, columns);
-    FixpipeParamsV220 nz(kN, kM, kM, kM * 16 * sizeof(half) / 32);
+    FixpipeParamsV220 nz(kN, kM, kM, kM * 16);
     nz.quantPre = QuantMode_t::F322F16;
     Fixpipe<half, float, CFG_NZ>(global<half>(fractals), sums, nz);
 }

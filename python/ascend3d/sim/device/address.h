@@ -8,6 +8,8 @@ namespace sim {
 
 enum class Space : uint8_t { GM, UB, L1, L0A, L0B, L0C, BT };
 constexpr int kSpaces = 7;
+// The unit of alignment and of most strides, and one row of a fractal.
+constexpr int kBlockBytes = 32;
 
 // One word, as on the chip, so that handling tensors costs a kernel the scalar work that it would
 // there. It is either a host pointer, or a buffer, an offset and the end of the owning tensor.

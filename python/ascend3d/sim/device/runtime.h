@@ -22,6 +22,12 @@
 
 namespace sim {
 
+constexpr uint64_t ceil_div(uint64_t count, uint64_t size) { return (count + size - 1) / size; }
+constexpr uint64_t round_up(uint64_t count, uint64_t size) { return ceil_div(count, size) * size; }
+
+// The C API's cache mode that bypasses L2.
+constexpr uint8_t kL2Disabled = 4;
+
 // Failing ends the launch. The message follows the kernel's location and the instruction's name.
 
 enum class Rule {
@@ -65,6 +71,11 @@ void enter(const char* name);
 // Appends to the timing model's record. Call it after the instruction's reads and writes, which
 // may insert automatic synchronisation. An instruction may emit any number of records.
 void emit(Instruction instruction);
+// A whole instruction that sets a special register.
+inline void configure(const char* name) {
+    enter(name);
+    emit(record::plain(Op::Configure));
+}
 
 // `planes` groups of `rows` runs of `bytes`. Pitches are bytes from start to start.
 struct Extent {
@@ -123,6 +134,24 @@ inline void copy(Bytes destination, Bytes source, size_t count) {
     std::memmove(destination.poison, source.poison, count);
 }
 
+// Repeats the element at `value`, whose size divides a block, over `bytes`.
+inline void repeat_element(uint8_t* destination, const void* value, int size, size_t bytes) {
+    uint8_t block[kBlockBytes];
+    for (int i = 0; i < kBlockBytes; ++i) block[i] = static_cast<const uint8_t*>(value)[i & (size - 1)];
+    for (; bytes >= kBlockBytes; bytes -= kBlockBytes, destination += kBlockBytes) {
+        std::memcpy(destination, block, kBlockBytes);
+    }
+    std::memcpy(destination, block, bytes);
+}
+inline void repeat_element(Bytes destination, Bytes value, int size, size_t bytes) {
+    repeat_element(destination.data, value.data, size, bytes);
+    repeat_element(destination.poison, value.poison, size, bytes);
+}
+inline void fill_defined(Bytes destination, const void* value, int size, size_t bytes) {
+    repeat_element(destination.data, value, size, bytes);
+    mark_defined(destination, bytes);
+}
+
 // Synchronisation. Each of these is a whole instruction: it begins and emits by itself.
 void set_flag(Pipe source, Pipe target, int id);
 void wait_flag(Pipe source, Pipe target, int id);
@@ -133,6 +162,9 @@ void unlock(Pipe pipe, int id, bool blocking = true);
 // Orders the current instruction, and later ones on its pipe, after all earlier work on `pipe`,
 // where the hardware does so by itself (the unit flag, a vector result register). Emits nothing.
 void order_after(Pipe pipe);
+// For a rule of an instruction's own: names the current one, and asks later whether it has surely ended.
+uint32_t current_instruction();
+bool is_done_on_this_pipe(uint32_t instruction);
 
 // The running core's own `T`, value-initialised on first use: its special registers.
 void*& core_slot(const void* key, void (*destroy)(void*));

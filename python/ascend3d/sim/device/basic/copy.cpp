@@ -7,8 +7,6 @@
 namespace sim {
 namespace {
 
-constexpr uint64_t kBlockBytes = 32;
-
 struct CopyRegisters {
     Atomic atomic;
     Type atomic_type;
@@ -20,8 +18,6 @@ struct Path {
     Op op;
     Pipe pipe;
 };
-
-uint64_t whole_blocks(uint64_t bytes) { return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes; }
 
 Path begin_copy(const char* name, Address destination, Address source, CopyKind kind) {
     enter(name);
@@ -101,11 +97,6 @@ void store_rows(Address destination, const Extent& extent, uint32_t alignment, B
     emit_global({Op::UbToGm, Pipe::MTE3}, destination, extent, flags | (atomic ? kAtomic : 0));
 }
 
-void fill(Bytes destination, uint64_t bytes, const void* element, int element_bytes) {
-    for (uint64_t at = 0; at < bytes; at += element_bytes) std::memcpy(destination.data + at, element, element_bytes);
-    mark_defined(destination, bytes);
-}
-
 // Checks what the two directions of DataCopyPad share. False for a copy of nothing.
 bool check_runs(const Runs& runs, bool inbound, CopyKind kind) {
     require_architecture({2201, 3510});
@@ -174,7 +165,7 @@ void copy_padded_in(Address destination, Address source, const Runs& runs, Paddi
     // In compact mode all runs form one row, padded at its end.
     const uint64_t runs_per_row = kind.compact ? runs.count : 1;
     const uint64_t left = kind.compact ? 0 : padding.left * element, right = kind.compact ? 0 : padding.right * element;
-    const uint64_t filled = left + runs_per_row * runs.bytes, row_bytes = whole_blocks(filled + right);
+    const uint64_t filled = left + runs_per_row * runs.bytes, row_bytes = round_up(filled + right, kBlockBytes);
     const Extent from_extent{runs.bytes, runs.count, uint64_t(runs.bytes + runs.source_gap)};
     const Extent to_extent{row_bytes, runs.count / runs_per_row, row_bytes + runs.destination_gap * kBlockBytes};
     const Bytes from = read(source, from_extent), to = write(destination, to_extent);
@@ -189,10 +180,10 @@ void copy_padded_in(Address destination, Address source, const Runs& runs, Paddi
             copy(place + left + run * runs.bytes, first + run * from_extent.pitch, runs.bytes);
         if (!left && !right && !kind.compact) {
             // With no padding asked for, the rest of the block repeats the run's first element.
-            for (uint64_t at = filled; at < row_bytes; at += element) copy(place + at, first, element);
+            repeat_element(place + filled, first, element, row_bytes - filled);
         } else if (value) {
-            fill(place, left, value, element);
-            fill(place + filled, row_bytes - filled, value, element);
+            fill_defined(place, value, element, left);
+            fill_defined(place + filled, value, element, row_bytes - filled);
         } else {
             mark_poisoned(place, left);
             mark_poisoned(place + filled, row_bytes - filled);
@@ -205,25 +196,25 @@ void copy_padded_out(Address destination, Address source, const Runs& runs, Copy
     const Path path = begin_copy("DataCopyPad", destination, source, kind);
     if (path.op != Op::UbToGm) fail(Rule::Unimplemented, "the simulator implements this form only from UB to GM");
     if (!check_runs(runs, false, kind)) return;
-    const uint64_t pitch = kind.compact ? runs.bytes : whole_blocks(runs.bytes) + runs.source_gap * kBlockBytes;
+    const uint64_t pitch =
+        kind.compact ? runs.bytes : round_up(runs.bytes, kBlockBytes) + runs.source_gap * kBlockBytes;
     const Bytes from = read(source, {runs.bytes, runs.count, pitch});
     store_rows(destination, {runs.bytes, runs.count, uint64_t(runs.bytes + runs.destination_gap)}, 1, from, pitch,
                kind.flags);
 }
 
 void set_padding_value(uint64_t bits) {
-    enter("SetPadValue");
+    configure("SetPadValue");
     require_architecture({2201, 3510});
     core_state<CopyRegisters>().has_padding_value = true;
     core_state<CopyRegisters>().padding_value = bits;
-    emit(record::plain(Op::Configure));
 }
 
 void set_atomic(Atomic operation, Type type) {
-    enter(operation == Atomic::None  ? "DisableDmaAtomic"
-          : operation == Atomic::Add ? "SetAtomicAdd"
-          : operation == Atomic::Max ? "SetAtomicMax"
-                                     : "SetAtomicMin");
+    configure(operation == Atomic::None  ? "DisableDmaAtomic"
+              : operation == Atomic::Add ? "SetAtomicAdd"
+              : operation == Atomic::Max ? "SetAtomicMax"
+                                         : "SetAtomicMin");
     if (operation == Atomic::Max || operation == Atomic::Min) require_architecture({2201, 3510});
     if (operation == Atomic::None || architecture() >= 2201) {
         require_type(type, {Type::I8, Type::I16, Type::I32, Type::F16, Type::BF16, Type::F32});
@@ -234,7 +225,6 @@ void set_atomic(Atomic operation, Type type) {
     }
     core_state<CopyRegisters>().atomic = operation;
     core_state<CopyRegisters>().atomic_type = type;
-    emit(record::plain(Op::Configure));
 }
 
 }  // namespace sim

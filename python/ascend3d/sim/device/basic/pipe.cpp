@@ -83,10 +83,8 @@ PoolState& find_pool(Pool pool) {
     return core_state<PipeState>().pools[pool];
 }
 
-uint64_t whole_blocks(uint64_t bytes) { return (bytes + 31) / 32 * 32; }
-
 Address allocate(Pool pool, Space space, uint32_t bytes) {
-    const uint64_t size = whole_blocks(bytes);
+    const uint64_t size = round_up(bytes, kBlockBytes);
     if (pool == kWholePipe) {
         uint64_t& used = core_state<PipeState>().used[int(space)];
         return place(space, array_bytes(space) + std::exchange(used, used + size), size);
@@ -182,7 +180,7 @@ Pool allocate_pool(Pool parent, Space space, uint32_t bytes, int most_buffers) {
 Pool share_pool(Pool shared, uint32_t bytes, int most_buffers) {
     enter("InitBufPool");
     const Address memory = find_pool(shared).memory;
-    part_of(memory, 0, whole_blocks(bytes));  // checks the length; the pools then share all of it
+    part_of(memory, 0, round_up(bytes, kBlockBytes));  // checks the length; the pools then share all of it
     return add_pool(memory, most_buffers);
 }
 
@@ -295,7 +293,7 @@ void* allocate_array(size_t bytes, int declaration) {
             fail(Rule::Unimplemented, "the simulator does not implement a __ubuf__ array declared after InitBuffer");
         }
         array = host_pointer(place(Space::UB, arrays.used, bytes));
-        arrays.used += uint32_t(whole_blocks(bytes));
+        arrays.used += uint32_t(round_up(bytes, kBlockBytes));
     }
     return array;
 }

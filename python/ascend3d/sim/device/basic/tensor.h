@@ -19,8 +19,7 @@ Address place(Space space, uint64_t offset, uint64_t bytes);
 Address part_of(Address whole, uint64_t offset, uint64_t bytes);
 
 template <class T>
-T load(Address address) {
-    const uint64_t bits = load_scalar(address, sizeof(T));
+T from_bits(uint64_t bits) {
     T value;
     __builtin_memcpy(static_cast<void*>(&value), &bits, sizeof(T));
     return value;
@@ -38,7 +37,7 @@ template <class T>
 struct Element {
     Address address;
 
-    operator T() const { return load<T>(address); }
+    operator T() const { return from_bits<T>(load_scalar(address, sizeof(T))); }
     const Element& operator=(T value) const {
         store_scalar(address, sizeof(T), bits_of(value));
         return *this;

@@ -9,7 +9,6 @@ using namespace sim::cube;
 namespace {
 
 constexpr uint64_t kKeepInfinities = uint64_t(1) << 48;
-constexpr uint8_t kL2Disabled = 4;
 
 struct Registers {
     uint64_t control = kKeepInfinities;  // as CANN's runtime sets it by default
@@ -25,10 +24,10 @@ Registers& enter(Pipe pipe, const char* name) {
     return core_state<Registers>();
 }
 
-Registers& configure(const char* name) {
-    Registers& registers = enter(Pipe::S, name);
-    emit(record::plain(Op::Configure));
-    return registers;
+Registers& set_register(const char* name) {
+    configure(name);
+    require_architecture({3510});
+    return core_state<Registers>();
 }
 
 void refuse(bool used, const char* feature) {
@@ -36,7 +35,7 @@ void refuse(bool used, const char* feature) {
 }
 
 void set_loops(const char* name, uint64_t first, uint64_t second) {
-    configure(name);
+    set_register(name);
     refuse(first != 1 || second != 1, "copies in loop mode");
 }
 
@@ -74,12 +73,12 @@ void load_block(const char* name, Space space, void* dst, void* src, Type type, 
 void asc_lock(pipe_t pipe, uint8_t id, ascMutexExecuteMode mode) { lock(Pipe(pipe), id, mode == ASC_LOCK_BLOCK); }
 void asc_unlock(pipe_t pipe, uint8_t id, ascMutexExecuteMode mode) { unlock(Pipe(pipe), id, mode == ASC_LOCK_BLOCK); }
 
-void asc_set_gm2l1_nz_para(uint64_t config) { configure(__func__).nz = config; }
+void asc_set_gm2l1_nz_para(uint64_t config) { set_register(__func__).nz = config; }
 void asc_set_l13d_padding(uint64_t config) { set_load3d_padding(config); }
-void asc_set_l0c2gm_channel_para(uint64_t config) { configure(__func__).source_row_stride = field(config, 48); }
+void asc_set_l0c2gm_channel_para(uint64_t config) { set_register(__func__).source_row_stride = field(config, 48); }
 
 void asc_set_l0c2gm_nz2nd(uint64_t nd_num, uint64_t src_nd_stride, uint64_t dst_nd_stride) {
-    Registers& registers = configure(__func__);
+    Registers& registers = set_register(__func__);
     registers.matrices = nd_num;
     registers.source_matrix_stride = src_nd_stride;
     registers.matrix_stride = dst_nd_stride;
@@ -88,7 +87,7 @@ void asc_set_l0c2gm_nz2nd(uint64_t nd_num, uint64_t src_nd_stride, uint64_t dst_
 int64_t asc_get_ctrl() { return enter(Pipe::S, __func__).control; }
 
 void asc_set_ctrl(uint64_t config) {
-    configure(__func__).control = config;
+    set_register(__func__).control = config;
     refuse(!(config & kKeepInfinities), "saturating arithmetic (bit 48 clear)");
 }
 
@@ -97,14 +96,14 @@ void asc_set_gm2ub_loop_size(uint32_t first, uint32_t second) { set_loops(__func
 void asc_set_ub2gm_loop_size(uint32_t first, uint32_t second) { set_loops(__func__, first, second); }
 
 // The instructions refuse the modes that would read these registers, so their values go unused.
-void asc_set_l0c2gm_config(uint64_t, uint64_t, bool) { configure(__func__); }
-void asc_set_l0c_copy_prequant(uint64_t) { configure(__func__); }
-void asc_set_l0c2gm_quant_post(uint64_t) { configure(__func__); }
-void asc_set_l0c2gm_relu_alpha(uint64_t) { configure(__func__); }
-void asc_set_l0c2gm_lrelu_alpha(float) { configure(__func__); }
-void asc_set_ndim_pad_value(uint32_t) { configure(__func__); }
-void asc_set_gm2l1_pad(uint32_t) { configure(__func__); }
-void asc_set_l12l0_padding_val(uint64_t) { configure(__func__); }
+void asc_set_l0c2gm_config(uint64_t, uint64_t, bool) { set_register(__func__); }
+void asc_set_l0c_copy_prequant(uint64_t) { set_register(__func__); }
+void asc_set_l0c2gm_quant_post(uint64_t) { set_register(__func__); }
+void asc_set_l0c2gm_relu_alpha(uint64_t) { set_register(__func__); }
+void asc_set_l0c2gm_lrelu_alpha(float) { set_register(__func__); }
+void asc_set_ndim_pad_value(uint32_t) { set_register(__func__); }
+void asc_set_gm2l1_pad(uint32_t) { set_register(__func__); }
+void asc_set_l12l0_padding_val(uint64_t) { set_register(__func__); }
 
 template <class T>
 void asc_copy_gm2l1_nd2nz(T* dst, T* src, uint64_t pitch, uint8_t l2, uint16_t n, uint32_t d, uint64_t matrix_pitch,

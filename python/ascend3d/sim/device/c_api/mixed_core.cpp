@@ -10,8 +10,7 @@
 namespace sim {
 namespace {
 
-constexpr uint64_t kBlockBytes = 32, kRegisterBytes = 256;
-constexpr uint8_t kL2Disabled = 4;
+constexpr uint64_t kRegisterBytes = 256;
 
 struct VectorCore {
     uint32_t padding;
@@ -47,7 +46,7 @@ void copy_runs_to_ub(void* destination, const void* source, uint32_t runs, uint3
     const bool packed = runs == 1 || (pitch == bytes && !left && !right);
     if (!packed && pitch % kBlockBytes) fail(Rule::Alignment, "dst_stride must be a multiple of 32, got %u", pitch);
     const uint64_t filled = left + (packed ? uint64_t(runs) * bytes : bytes);
-    const Extent rows{(filled + right + kBlockBytes - 1) / kBlockBytes * kBlockBytes, packed ? 1 : runs, pitch};
+    const Extent rows{round_up(filled + right, kBlockBytes), packed ? 1 : runs, pitch};
     if (rows.rows > 1 && pitch < rows.bytes) fail(Rule::Unsupported, "the runs overlap in UB");
     const Bytes from = read(Address(source), {bytes, runs, source_pitch});
     const Bytes to = write(in_space(Space::UB, destination), rows);
@@ -55,8 +54,8 @@ void copy_runs_to_ub(void* destination, const void* source, uint32_t runs, uint3
     const Bytes constant{reinterpret_cast<uint8_t*>(&value), reinterpret_cast<uint8_t*>(&defined)};
     for (uint64_t row = 0; row < rows.rows; ++row) {
         const Bytes start = to + row * pitch, filler = padding.constant ? constant : start + left;
-        for (uint64_t at = 0; at < left; at += element) copy(start + at, filler, element);
-        for (uint64_t at = filled; at + element <= rows.bytes; at += element) copy(start + at, filler, element);
+        repeat_element(start, filler, element, left);
+        repeat_element(start + filled, filler, element, rows.bytes - filled);
     }
     emit(record::global(Op::GmToUb, Pipe::MTE2, device_address(Address(source)), bytes, runs, source_pitch,
                         padding.l2_cache_mode == kL2Disabled ? kBypassL2 : 0));
@@ -78,7 +77,7 @@ VectorFunction::~VectorFunction() {
 
 void duplicate_register(uint8_t* data, uint16_t bits) {
     ++in_function("asc_duplicate_scalar").operations;
-    for (uint64_t at = 0; at < kRegisterBytes; at += sizeof bits) std::memcpy(data + at, &bits, sizeof bits);
+    repeat_element(data, &bits, sizeof bits, kRegisterBytes);
 }
 
 void store_register(void* destination, const uint8_t* data) {
@@ -98,7 +97,7 @@ void asc_sync_intra_wait(pipe_t pipe, uint64_t flag_id) { sim::intra_wait(sim::P
 
 void asc_set_copy_pad_val(uint32_t value) {
     sim::on_950(__func__).padding = value;
-    sim::emit(sim::record::plain(sim::Op::Configure));
+    sim::configure(__func__);
 }
 
 void asc_copy_ub2l1(void* dst, void* src, uint32_t size) {

@@ -5,8 +5,6 @@
 namespace sim {
 namespace {
 
-constexpr uint32_t kBlockBytes = 32;
-
 const char* copy_name(bool inbound) { return inbound ? "asc_copy_gm2ub" : "asc_copy_ub2gm"; }
 
 }  // namespace

@@ -102,6 +102,12 @@ void order_after(Pipe pipe) {
     join(core->clocks[current_issue().lane], finished);
 }
 
+uint32_t current_instruction() { return now(); }
+
+bool is_done_on_this_pipe(uint32_t instruction) {
+    return instruction <= core->clocks[current_issue().lane].done[launch.issues[instruction].lane];
+}
+
 void require_ordered(Tick earlier, bool earlier_writes, bool writes, const char* where, uint64_t offset) {
     const Issue before = launch.issues[earlier], current = current_issue();
     if (before.core != current.core) {

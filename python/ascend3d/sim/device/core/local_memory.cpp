@@ -10,7 +10,6 @@
 namespace sim {
 namespace {
 
-constexpr uint64_t kBlockBytes = 32;
 // Each buffer sits amid a window of its own, so that a stray pointer is still traced to it.
 constexpr size_t kWindowBytes = 8 << 20;
 constexpr size_t kMarginBytes = 2 << 20;

@@ -11,6 +11,8 @@ void check_fields(const Store& store) {
     if (store.layout == Layout::ColumnMajor) {
         require_architecture({3510}, "NZ2DN");
         require_range("the source's row stride (asc_set_l0c2gm_channel_para)", store.source_row_stride, 1, 65535);
+        if (store.unit_flag)
+            require_range("with the unit flag, the source's row stride", store.source_row_stride, 1, 1);
     }
     if (store.source_type == Type::I32) {
         require_type(store.type, {Type::I32});
@@ -86,6 +88,10 @@ void store(const char* name, Address destination, Address source, const Store& s
     const Extent columns{((store.m - 1) * uint64_t(store.source_row_stride) + 1) * kSumRowBytes, ceil_div(store.n, 16),
                          uint64_t(store.source_stride) * kSumRowBytes};
     const Extent runs = runs_of(store);
+    if (runs.rows > 1 && runs.pitch < runs.bytes) {
+        fail(Rule::Unsupported,
+             "the destination's stride makes the rows overlap, and the chip stores them in any order");
+    }
     const bool aligned = space != Space::GM || store.layout == Layout::Nz;
     for (uint64_t matrix = 0; matrix < store.matrices; ++matrix) {
         const Address sums = source + matrix * store.source_matrix_stride * kSumRowBytes;

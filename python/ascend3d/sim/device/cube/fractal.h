@@ -9,9 +9,6 @@
 
 namespace sim::cube {
 
-constexpr uint64_t ceil_div(uint64_t count, uint64_t size) { return (count + size - 1) / size; }
-constexpr uint64_t round_up(uint64_t count, uint64_t size) { return ceil_div(count, size) * size; }
-
 // An L0C row: 16 sums of 4 B.
 constexpr int kSumRowBytes = 64;
 

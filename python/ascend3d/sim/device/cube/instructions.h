@@ -9,7 +9,6 @@
 
 namespace sim::cube {
 
-constexpr int kBlockBytes = 32;  // one row of a fractal, which holds C0 elements
 constexpr int kFractalRows = 16;
 constexpr int kFractalBytes = kFractalRows * kBlockBytes;
 

@@ -9,6 +9,10 @@ bool into_l0b(Address destination) {
     return destination.space() == Space::L0B;
 }
 
+void require_loadable(Type type) {
+    if (type == Type::BF16 || size_of(type) == 4) require_architecture({2201, 3510}, name_of(type));
+}
+
 Extent grid(uint32_t inner, uint32_t outer, FractalLoad::Strides strides) {
     const uint64_t outer_pitch = uint64_t(strides.outer) * kFractalBytes;
     if (strides.inner == 1) return {uint64_t(inner) * kFractalBytes, outer, outer_pitch};
@@ -123,16 +127,13 @@ void unfold_nz(Bytes to, uint64_t pitch, Address source, const Unfold& unfold, i
     }
 }
 
-void configure(const char* name) {
-    begin_cube(Pipe::S, name);
-    emit(record::plain(Op::Configure));
-}
-
 }  // namespace
 
 void load_fractals(const char* name, Address destination, Address source, const FractalLoad& load) {
     begin_cube(Pipe::MTE1, name);
+    require_loadable(load.type);
     if (!load.inner || !load.outer) return;
+    for (uint32_t steps : {load.inner, load.outer}) require_range("the number of steps", steps, 0, 255);
     const Op op = into_l0b(destination) ? Op::L1ToL0b : Op::L1ToL0a;
     require_space(source, Space::L1, "the source");
     const Bytes from = read(source, grid(load.inner, load.outer, load.source));
@@ -143,6 +144,7 @@ void load_fractals(const char* name, Address destination, Address source, const 
 void load3d(const char* name, Address destination, Address source, const Unfold& unfold) {
     begin_cube(Pipe::MTE1, name);
     require_architecture({2002, 2201, 3510}, "Load3D v2");
+    require_loadable(unfold.type);
     const Unfold::Axis &height = unfold.height, &width = unfold.width;
     if (!height.size || !width.size || !height.taps || !width.taps || !unfold.channels || !unfold.m || !unfold.k)
         return;

@@ -78,6 +78,7 @@ void copy_to_nz(const char* name, Address destination, Address source, const NzC
     begin_cube(Pipe::MTE2, name);
     if (copy.column_major) require_architecture({3510}, "DN2NZ");
     require_architecture({2002, 2201, 3510}, "ND2NZ");
+    if (size_of(copy.type) == 1 || copy.type == Type::BF16) require_architecture({2201, 3510}, name_of(copy.type));
     if (!copy.matrices || !copy.n || !copy.d) return;
     const int size = size_of(copy.type);
     require_space(destination, Space::L1, "the destination");

@@ -151,6 +151,22 @@ struct UnitFlags {
     std::vector<bool> raised = std::vector<bool>(capacity(Space::L0C) / kFractalBytes);
 };
 
+// Before the 950, the next Mmad on a tile can overtake one of fewer than ten fractals.
+void require_small_sums_done(Address c, uint64_t fractals, uint64_t bytes) {
+    struct Latest {
+        uint32_t tick;
+        uint64_t start, end;
+    };
+    if (architecture() == 3510) return;
+    Latest& small = core_state<Latest>();
+    if (c.offset() < small.end && small.start < c.offset() + bytes && !is_done_on_this_pipe(small.tick)) {
+        fail(Rule::Synchronisation,
+             "the Mmad before it, of fewer than 10 fractals, may still be writing this tile; "
+             "PipeBarrier<PIPE_M> is missing between them");
+    }
+    small = fractals < 10 ? Latest{current_instruction(), c.offset(), c.offset() + bytes} : Latest{};
+}
+
 }  // namespace
 
 void pass_unit_flag(uint32_t flag, bool writing, Address start, uint64_t bytes) {
@@ -189,6 +205,7 @@ void mmad(const char* name, Address c, Address a, Address b, const Mmad& mmad) {
                                                  : Matrix{left_start, steps * kFractalBytes, kFractalBytes};
     const Matrix right{read(b, {n * steps * kBlockBytes}), kFractalBytes, n * kBlockBytes};
     pass_unit_flag(mmad.unit_flag, true, c, m * n * 4);
+    require_small_sums_done(c, mmad.m / kFractalRows * (mmad.n / kFractalRows), m * n * 4);
     const Bytes sums = write(c, {m * n * 4}, 1024);
 
     start_sums(sums, m, n, mmad);

@@ -27,6 +27,23 @@ void needs_950(const char* call) {
     fail(Rule::Unsupported, "only the Ascend 950 has this form");
 }
 
+void fill(Address destination, Type type, cube::Fill runs) {
+    enter("Fill");
+    if (architecture() >= 2201) {
+        require_type(type, {Type::I16, Type::U16, Type::F16, Type::BF16, Type::I32, Type::U32, Type::F32});
+        for (uint32_t field : {runs.blocks, runs.gap}) require_range("blockNum and dstGap", field, 0, 32767);
+    } else {
+        architecture() == 2002 ? require_type(type, {Type::I16, Type::U16, Type::F16})
+                               : require_type(type, {Type::F16});
+        // These chips fill one fractal a repeat, without gaps.
+        runs.blocks = destination.space() == Space::L1 ? cube::kFractalRows : 1;
+        runs.gap = 0;
+    }
+    require_range("repeatTimes", runs.repeats, 0, 32767);
+    if (architecture() == 3510) require_space(destination, Space::L1, "dst");
+    cube::fill("Fill", destination, runs);
+}
+
 void wrong_cast(Type destination) {
     begin(Pipe::FIX, "Fixpipe");
     fail(Rule::Unsupported, "quantPre does not give the destination's %s", name_of(destination));

@@ -11,6 +11,8 @@ namespace sim::cube_api {
 [[noreturn]] void needs_950(const char* call);
 [[noreturn]] void wrong_cast(Type destination);
 
+void fill(Address destination, Type type, cube::Fill runs);
+
 #if defined(__NPU_ARCH__) && __NPU_ARCH__ != 3510
 constexpr bool kIs950 = false;
 #else
@@ -20,7 +22,7 @@ constexpr bool kIs950 = true;
 // The element's bits, repeated to fill a word.
 template <class T>
 uint32_t pattern_of(T value) {
-    return bits_of(value) * (sizeof(T) == 1 ? 0x01010101u : sizeof(T) == 2 ? 0x00010001u : 1u);
+    return bits_of(value) * (sizeof(T) == 2 ? 0x00010001u : 1u);
 }
 
 template <class T>
@@ -74,11 +76,12 @@ cube::Store store_of(const AscendC::FixpipeShape& shape, AscendC::CO2Layout form
 template <class T, class Sum>
 cube::Store store_of(const AscendC::FixpipeParamsV220& params, AscendC::CO2Layout format) {
     cube::Store store = store_of<T, Sum>(static_cast<const AscendC::FixpipeShape&>(params), format);
+    // The 950's library passes these two strides on unconverted, in the units of FixpipeParamsArch3510.
     if (format == AscendC::CO2Layout::NZ) {
-        store.stride *= cube::kBlockBytes / sizeof(T);
+        store.stride *= kIs950 ? 1 : kBlockBytes / sizeof(T);
     } else {
         store.matrices = params.ndNum;
-        store.source_matrix_stride = params.srcNdStride * cube::kFractalRows;
+        store.source_matrix_stride = params.srcNdStride * (kIs950 ? 1 : cube::kFractalRows);
         store.matrix_stride = params.dstNdStride;
     }
     return store;
@@ -123,8 +126,9 @@ void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Dn2Nz
 
 template <class T>
 void Fill(const LocalTensor<T>& dst, const InitConstValueParams<T>& params) {
-    sim::cube::fill("Fill", dst.address(),
-                    {sim::cube_api::pattern_of(params.initValue), params.repeatTimes, params.blockNum, params.dstGap});
+    sim::cube_api::fill(
+        dst.address(), sim::type_of<T>(),
+        {sim::cube_api::pattern_of(params.initValue), params.repeatTimes, params.blockNum, params.dstGap});
 }
 
 template <class T>
@@ -135,8 +139,10 @@ void InitConstValue(const LocalTensor<T>& dst, const InitConstValueParams<T>& pa
 template <class T>
 void LoadData(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LoadData2DParams& params) {
     if (params.addrMode) sim::cube_api::unimplemented("LoadData", "descending addresses");
+    // Whatever its page says, the 950's library passes startIndex as a position that the stride scales.
+    const int64_t first = int64_t(params.startIndex) * (sim::cube_api::kIs950 ? params.srcStride : 1);
     sim::cube::load_fractals(
-        "LoadData", dst.address(), src.address() + params.startIndex * sim::cube::kFractalBytes,
+        "LoadData", dst.address(), src.address() + first * sim::cube::kFractalBytes,
         {sim::type_of<T>(), params.repeatTimes, 1, {params.srcStride, 0}, {params.dstGap + 1u, 0}, params.ifTranspose});
 }
 

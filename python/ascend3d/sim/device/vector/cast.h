@@ -37,10 +37,7 @@ void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode roundM
 
 template <class T, class U, RoundMode roundMode>
 U Cast(T valueIn) {
-    const uint64_t bits = sim::vec::cast_scalar({sim::type_of<U>(), sim::type_of<T>(), roundMode}, valueIn);
-    U value;
-    __builtin_memcpy(static_cast<void*>(&value), &bits, sizeof(U));
-    return value;
+    return sim::from_bits<U>(sim::vec::cast_scalar({sim::type_of<U>(), sim::type_of<T>(), roundMode}, valueIn));
 }
 
 }  // namespace AscendC

@@ -13,11 +13,6 @@ struct MaskRegister {
 
 uint64_t low_bits(int64_t count) { return count <= 0 ? 0 : count >= 64 ? UINT64_MAX : (uint64_t(1) << count) - 1; }
 
-void configure(const char* name) {
-    enter(name);
-    emit(record::plain(Op::Configure));
-}
-
 // Part of an operand: its extent in UB, and where it starts there and in lane order.
 struct Piece {
     Extent extent;

@@ -6,10 +6,7 @@
 
 namespace sim::vec {
 
-constexpr uint32_t kBlockBytes = 32;
 constexpr uint32_t kRepeatBytes = 256;
-
-constexpr uint64_t ceil_div(uint64_t value, uint64_t divisor) { return (value + divisor - 1) / divisor; }
 
 // A set of element types.
 using Types = uint32_t;

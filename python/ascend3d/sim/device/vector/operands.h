@@ -43,13 +43,6 @@ struct Strides {
     Stride destination, source0, source1;
 };
 
-template <class T>
-uint64_t bits_of(T value) {
-    uint64_t bits = 0;
-    __builtin_memcpy(&bits, &value, sizeof(T));
-    return bits;
-}
-
 // The second source: a tensor, or a scalar's bits.
 union Second {
     Address address;

@@ -9,16 +9,6 @@ namespace {
 
 constexpr Availability kMovable{kEveryType, kWords | kFloats | kBF16, kWords | kFloats, 0};
 
-// Repeats the element at `value` over `bytes`.
-void fill(uint8_t* destination, const void* value, int size, size_t bytes) {
-    uint8_t block[kBlockBytes];
-    for (uint32_t i = 0; i < kBlockBytes; ++i) block[i] = static_cast<const uint8_t*>(value)[i & (size - 1)];
-    for (; bytes >= kBlockBytes; bytes -= kBlockBytes, destination += kBlockBytes) {
-        std::memcpy(destination, block, kBlockBytes);
-    }
-    std::memcpy(destination, block, bytes);
-}
-
 // Before the 950 this is a library routine: scalar stores for a block, then Adds for each further
 // block of the first repeat and for each further repeat, each waiting for the one before.
 void emit_index_routine(Type type, const Place& destination, const Shape& shape) {
@@ -41,8 +31,7 @@ void duplicate(Type type, Address address, uint64_t scalar, Span span, Stride st
     if (skip_empty(shape.count)) return;
     const Place destination = place_of("dst", address, stride, size);
     const Bytes result = result_buffer(destination, shape);
-    fill(result.data, &scalar, size, shape.count * size);
-    mark_defined(result, shape.count * size);
+    fill_defined(result, &scalar, size, shape.count * size);
     store(destination, shape, result);
     emit_vector(Op::Duplicate, type, shape.repeats, destination.operand());
 }
@@ -55,8 +44,7 @@ void duplicate_first(Type type, Address destination_address, Address source_addr
     const Place destination = place_of("dst", destination_address, {}, size);
     const Bytes value = read(place_of("src", source_address, {}, size).address, {uint64_t(size)});
     const Bytes result = result_buffer(destination, shape);
-    fill(result.data, value.data, size, shape.count * size);
-    fill(result.poison, value.poison, size, shape.count * size);
+    repeat_element(result, value, size, shape.count * size);
     emit_vector(Op::Duplicate, type, shape.repeats, destination.operand());
 }
 
@@ -97,8 +85,7 @@ void broadcast(Type type, Address destination_address, Address source_address, u
     const Shape shape = Shape::prefix(64, repeats, 64);
     const Bytes values = read(source.address, {blocks * size}), result = result_buffer(destination, shape);
     for (uint64_t i = 0; i < blocks; ++i) {
-        fill(result.data + i * kBlockBytes, values.data + i * size, size, kBlockBytes);
-        fill(result.poison + i * kBlockBytes, values.poison + i * size, size, kBlockBytes);
+        repeat_element(result + i * kBlockBytes, values + i * size, size, kBlockBytes);
     }
     store(destination, shape, result);
     emit_vector(Op::Broadcast, type, repeats, destination.operand());

@@ -24,7 +24,7 @@ struct BrcbRepeatParams {
 
 template <class T>
 void Duplicate(const LocalTensor<T>& dst, T scalarValue, int32_t count) {
-    sim::vec::duplicate(sim::type_of<T>(), dst.address(), sim::vec::bits_of(scalarValue), sim::vec::counted(count), {});
+    sim::vec::duplicate(sim::type_of<T>(), dst.address(), sim::bits_of(scalarValue), sim::vec::counted(count), {});
 }
 template <class T>
 void Duplicate(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count) {
@@ -33,19 +33,18 @@ void Duplicate(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t cou
 template <class T, bool isSetMask = true, class Mask>
 void Duplicate(const LocalTensor<T>& dst, T scalarValue, const Mask& mask, uint8_t repeatTime, uint16_t dstBlockStride,
                uint8_t dstRepeatStride) {
-    sim::vec::duplicate(sim::type_of<T>(), dst.address(), sim::vec::bits_of(scalarValue),
+    sim::vec::duplicate(sim::type_of<T>(), dst.address(), sim::bits_of(scalarValue),
                         sim::vec::masked<isSetMask>(mask, repeatTime), {dstBlockStride, dstRepeatStride});
 }
 
 template <class T>
 void CreateVecIndex(const LocalTensor<T>& dst, T firstValue, uint32_t count) {
-    sim::vec::create_index(sim::type_of<T>(), dst.address(), sim::vec::bits_of(firstValue), sim::vec::counted(count),
-                           {});
+    sim::vec::create_index(sim::type_of<T>(), dst.address(), sim::bits_of(firstValue), sim::vec::counted(count), {});
 }
 template <class T, class Mask>
 void CreateVecIndex(const LocalTensor<T>& dst, T firstValue, const Mask& mask, uint8_t repeatTime,
                     uint16_t dstBlkStride, uint8_t dstRepStride) {
-    sim::vec::create_index(sim::type_of<T>(), dst.address(), sim::vec::bits_of(firstValue),
+    sim::vec::create_index(sim::type_of<T>(), dst.address(), sim::bits_of(firstValue),
                            sim::vec::masked(mask, repeatTime), {dstBlkStride, dstRepStride});
 }
 

@@ -71,14 +71,14 @@ template <class T, class U>
 void Compares(const LocalTensor<U>& dst, const LocalTensor<T>& src0, sim::vec::ConvertedOn950<T> src1Scalar,
               CMPMODE cmpMode, uint32_t count) {
     static_assert(std::is_same_v<U, uint8_t>, "the result of a comparison is a tensor of uint8_t");
-    sim::vec::compare({sim::type_of<T>(), cmpMode, true}, dst.address(), src0.address(), sim::vec::bits_of(src1Scalar),
+    sim::vec::compare({sim::type_of<T>(), cmpMode, true}, dst.address(), src0.address(), sim::bits_of(src1Scalar),
                       sim::vec::counted(count));
 }
 template <class T, class U, bool isSetMask = true, class Mask>
 void Compares(const LocalTensor<U>& dst, const LocalTensor<T>& src0, sim::vec::ConvertedOn950<T> src1Scalar,
               CMPMODE cmpMode, const Mask& mask, uint8_t repeatTime, const UnaryRepeatParams& params) {
     static_assert(std::is_same_v<U, uint8_t>, "the result of a comparison is a tensor of uint8_t");
-    sim::vec::compare({sim::type_of<T>(), cmpMode, true}, dst.address(), src0.address(), sim::vec::bits_of(src1Scalar),
+    sim::vec::compare({sim::type_of<T>(), cmpMode, true}, dst.address(), src0.address(), sim::bits_of(src1Scalar),
                       sim::vec::masked<isSetMask>(mask, repeatTime), params.strides());
 }
 
@@ -108,7 +108,7 @@ void CompareScalar(const LocalTensor<U>& dst, const LocalTensor<T>& src0, sim::v
                          second, sim::vec::masked(mask, repeatTime), params.strides());                                \
     }
 SIM_SELECT(const LocalTensor<T>&, false, src1.address())
-SIM_SELECT(sim::vec::ConvertedOn950<T>, true, sim::vec::bits_of(src1))
+SIM_SELECT(sim::vec::ConvertedOn950<T>, true, sim::bits_of(src1))
 #undef SIM_SELECT
 
 template <class T, class U>
