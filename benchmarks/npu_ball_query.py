@@ -1,9 +1,10 @@
 """BallQuery's estimated cycles against a plain vector scan. Nothing here is measured on a device.
 
 Both kernels run on the simulator from cold memory, without launch overhead, and must give the CPU
-path's indices. The baseline is baselines/ball_query_scan.cpp. "Doubled" is the same ratio with
-every unpublished latency of the timing model doubled. The ideal scan needs no baseline: 9 cycles
-for every 64 points up to each ball's last needed hit, spread evenly over the vector cores.
+path's indices. The baseline (baselines/ball_query_scan.cpp) is the product's own direct scan, which
+the tiling also chooses where a filter cannot pay. "Doubled" is the same ratio with every
+unpublished latency of the timing model doubled. The ideal scan needs no baseline: 9 cycles for
+every 64 points up to each ball's last needed hit, spread evenly over the vector cores.
 """
 
 from collections.abc import Iterator

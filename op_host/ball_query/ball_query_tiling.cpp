@@ -1,4 +1,4 @@
-// BallQuery's tiling: the hit test's thresholds, and how the centres are dealt to the cores.
+// BallQuery's tiling: the hit test's thresholds, which scan runs, and how the centres are dealt to the cores.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -23,9 +23,9 @@ void SetThresholds(BallQueryTilingData& data, float minRadius, float maxRadius) 
     data.reach = std::max(maxRadius, 0x1p-62f);
 }
 
-// What the filtered scan has, and what its steps cost in cycles, on one kind of chip.
+// What the kernel has, and what its steps cost in cycles, on one kind of chip.
 struct Machine {
-    int64_t tile, candidates, slabCandidates;
+    int64_t directTile, tile, candidates, slabCandidates;
     double call;        // starting a vector instruction
     double compaction;  // a repeat of GatherMask
     double gather;      // a repeat of Gather
@@ -35,46 +35,89 @@ struct Machine {
 template <int32_t Chip>
 Machine MachineFor() {
     using Sizes = Capacities<Chip>;
-    return Chip == 3510 ? Machine{Sizes::TILE, Sizes::CANDIDATES, Sizes::SLAB_CANDIDATES, 40, 5, 2, 600}
-                        : Machine{Sizes::TILE, Sizes::CANDIDATES, Sizes::SLAB_CANDIDATES, 22, 2, 13, 550};
+    return Chip == 3510
+               ? Machine{Sizes::DIRECT_TILE, Sizes::TILE, Sizes::CANDIDATES, Sizes::SLAB_CANDIDATES, 40, 5, 2, 600}
+               : Machine{Sizes::DIRECT_TILE, Sizes::TILE, Sizes::CANDIDATES, Sizes::SLAB_CANDIDATES, 22, 2, 13, 550};
 }
 
-// Chooses the chunks and parts that a rough model of the kernel finds fastest.
-class FilteredPlanner {
+// Chooses the schedule, chunks and parts that a rough model of the kernel finds fastest.
+class Planner {
 public:
-    FilteredPlanner(const TilingRequest& request, const BallQueryTilingData& problem)
+    Planner(const TilingRequest& request, const BallQueryTilingData& problem)
         : machine_(request.platform.architecture == Architecture::ASCEND_950 ? MachineFor<3510>() : MachineFor<2201>()),
           cores_(request.platform.vectorCores),
           elementBytes_(request.inputs[0].elementBytes),
           problem_(problem) {}
 
     BallQueryTilingData Plan() const {
-        BallQueryTilingData best = problem_;
-        double bestCycles = std::numeric_limits<double>::infinity();
-        for (int64_t size = std::min<int64_t>(DISTANCES, problem_.centres); size >= 1; size = size * 15 / 16) {
-            const int64_t chunkCentres = CeilDiv(problem_.centres, CeilDiv(problem_.centres, size));
-            const int64_t fewestParts = CeilDiv(chunkCentres, PLANNED_GROUP);
-            const int64_t mostParts = chunkCentres < FEWEST_TO_CUT ? 1 : std::max(cores_, fewestParts);
-            for (int64_t parts = fewestParts; parts <= mostParts; ++parts) {
-                for (int choice = 0; choice < 4; ++choice) {
-                    const BallQueryTilingData plan = Lay(chunkCentres, parts, choice & 1, choice & 2);
-                    if (plan.pieceCentres == 0) continue;
-                    const double cycles =
-                        CeilDiv(int64_t(plan.clouds) * plan.chunks * parts, cores_) * GroupCycles(plan);
-                    if (cycles < bestCycles) best = plan, bestCycles = cycles;
-                }
-            }
+        BallQueryTilingData plan = BestFiltered();
+        // Below this share of the direct scan's time, the model's error does not matter. Parts are less certain.
+        const double clearWin = plan.parts > 1 ? 0.75 : 0.92;
+        // The filter costs the same however early the balls fill, so it pays from some length of scan on.
+        for (int64_t end = FIRST_TILE; plan.breakEven < problem_.points || end == FIRST_TILE;
+             end += std::max(machine_.directTile, end / 4)) {
+            BallQueryTilingData shorter = plan;
+            shorter.points = std::min<int64_t>(end, problem_.points);
+            if (FilteredCycles(shorter) < (end == FIRST_TILE ? clearWin : 1) * DirectCycles(shorter.points)) break;
+            plan.breakEven = std::max(shorter.points, 1);
         }
-        return best;
+        if (plan.breakEven == 0 || plan.breakEven >= problem_.points) return plan;
+        // A probe costs as much as a query that fills at once. A core with few of them cannot afford it.
+        const int64_t queries = int64_t(plan.clouds) * plan.centres / cores_;
+        if (queries < FEWEST_QUERIES_TO_PROBE || FilteredCycles(plan) > WORTH_A_PROBE * DirectCycles(plan.points))
+            return plan;
+        if (plan.points * elementBytes_ > UINT32_MAX) return BestFiltered();  // too far for the probes' copy to stride
+        plan.probes = std::clamp<int64_t>(std::min<int64_t>(queries / 32, plan.centres), 1, MAX_PROBES);
+        plan.probeStep = std::min<int64_t>(plan.centres / plan.probes, UINT32_MAX / (3 * elementBytes_ * plan.clouds));
+        // Balls that fill in the first step cost the filtered scan no cuts, and it writes their rows a slab at a time.
+        if (queries >= SLAB && plan.sampleNum <= REPEAT) plan.atOnce = FIRST_TILE / 8;
+        return plan;
     }
 
 private:
+    static constexpr double WORTH_A_PROBE = 0.7;  // the filtered scan's time over the direct one's, at best
+    static constexpr int64_t FEWEST_QUERIES_TO_PROBE = 4;
     static constexpr int64_t PLANNED_GROUP = MAX_GROUP * 7 / 8;  // leaves room for uneven parts
     static constexpr int64_t FEWEST_TO_CUT = 32;
     static constexpr int64_t POINTS_PER_BALLAST = 8;   // take about as long as one centre
     static constexpr int64_t LEAST_BALLAST_CAP = 512;  // more ballast than centres costs more than it evens out
     static constexpr int64_t LEAST_PIECE_BYTES = 16 * 1024;
     static_assert(LEAST_PIECE_BYTES >= SORT_BYTES);
+
+    double DirectCycles(int64_t points) const {
+        const double tiles = 1 + CeilDiv(std::max<int64_t>(points - FIRST_TILE, 0), machine_.directTile);
+        const double query = tiles * (9 * machine_.call + 130) + CeilDiv(points, REPEAT) * (12 + machine_.compaction);
+        return machine_.latency + CeilDiv(int64_t(problem_.clouds) * problem_.centres, cores_) * query;
+    }
+
+    double FilteredCycles(const BallQueryTilingData& plan) const {
+        constexpr double FULLEST_PART = 1.2;  // times the mean
+        const double group = ChoiceCycles(plan) + SearchCycles(plan) * (plan.parts > 1 ? FULLEST_PART : 1);
+        return CeilDiv(int64_t(plan.clouds) * plan.chunks * plan.parts, cores_) * group;
+    }
+
+    BallQueryTilingData BestFiltered() const {
+        BallQueryTilingData best = problem_;
+        double bestCycles = std::numeric_limits<double>::infinity();
+        for (int64_t size = std::min<int64_t>(DISTANCES, problem_.centres); size >= 1; size = size * 15 / 16) {
+            const int64_t chunkCentres = CeilDiv(problem_.centres, CeilDiv(problem_.centres, size));
+            const int64_t fewestParts = CeilDiv(chunkCentres, PLANNED_GROUP);
+            // Each part is a pass over the cloud, so a core takes at most two unless it must.
+            const int64_t affordable = 2 * cores_ / (problem_.clouds * CeilDiv(problem_.centres, chunkCentres));
+            const int64_t mostParts =
+                chunkCentres < FEWEST_TO_CUT ? 1 : std::max(std::min(cores_, affordable), fewestParts);
+            for (int64_t parts = fewestParts; parts <= mostParts; ++parts) {
+                for (bool favoursCandidates : {false, true}) {
+                    for (bool loadsAllClouds : {false, true}) {
+                        const BallQueryTilingData plan = Lay(chunkCentres, parts, loadsAllClouds, favoursCandidates);
+                        const double cycles = plan.pieceCentres > 0 ? FilteredCycles(plan) : bestCycles;
+                        if (cycles < bestCycles) best = plan, bestCycles = cycles;
+                    }
+                }
+            }
+        }
+        return best;
+    }
 
     int64_t LoadedBytesPerCentre(bool loadsAllClouds) const {
         return loadsAllClouds ? 3 * elementBytes_ * problem_.clouds : BLOCK_BYTES;
@@ -87,6 +130,7 @@ private:
     // Divides the memory. No piece of the chunk fits if `pieceCentres` is zero.
     BallQueryTilingData Lay(int64_t chunkCentres, int64_t parts, bool loadsAllClouds, bool favoursCandidates) const {
         BallQueryTilingData plan = problem_;
+        plan.breakEven = 0;
         // Two tiles take six floats a point, and the candidates four.
         plan.candidates = favoursCandidates ? machine_.tile : machine_.candidates;
         plan.tile = machine_.tile - CeilDiv((plan.candidates - machine_.candidates) * 4 / 6, 256) * 256;
@@ -106,22 +150,17 @@ private:
         return plan;
     }
 
-    double GroupCycles(const BallQueryTilingData& plan) const {
-        constexpr double FULLEST_PART = 1.2;  // times the mean
-        return ChoiceCycles(plan) + SearchCycles(plan) * (plan.parts > 1 ? FULLEST_PART : 1);
-    }
-
     double ChoiceCycles(const BallQueryTilingData& plan) const {
         constexpr double BYTES_PER_CYCLE = 50, CYCLES_PER_RUN = 3;
         const double perCentre = plan.loadsAllClouds ? LoadedBytesPerCentre(true) / BYTES_PER_CYCLE : CYCLES_PER_RUN;
         const double load =
             CeilDiv(plan.chunkCentres, plan.pieceCentres) * machine_.latency + plan.chunkCentres * perCentre;
-        if (plan.parts == 1 && plan.chunkCentres <= SMALL_GROUP) return load;
+
         const double repeats = double(plan.chunkCentres + plan.ballast) / REPEAT;
-        const double unpack = 35 * machine_.call + repeats * (3 * machine_.gather + 10);
+        const double unpack = 50 * machine_.call + repeats * (3 * machine_.gather + 10);
         // Each level of the tree handles half as much as the one before.
         const double levels = std::ceil(std::log2(plan.parts)), handled = 2 * repeats * (1 - 1.0 / plan.parts);
-        return load + unpack + levels * 30 * machine_.call + handled * (6 * machine_.compaction + 2);
+        return load + unpack + levels * 55 * machine_.call + handled * (6 * machine_.compaction + 2);
     }
 
     // The tiling sees no data. It supposes points on a surface, and balls that fill only at the end of the cloud.
@@ -179,8 +218,9 @@ Tiling Tile(const TilingRequest& request) {
         if (int64_t(data.clouds) * 3 * request.inputs[0].elementBytes > UINT32_MAX) {
             throw std::invalid_argument("B is too large: one centre of every cloud must fit 4 GB");
         }
-        if (rows > 0) data = FilteredPlanner(request, data).Plan();
-        tasks = int64_t(data.clouds) * data.chunks * data.parts;
+        data.breakEven = 1;  // without rows, the direct scan returns at once
+        if (rows > 0) data = Planner(request, data).Plan();
+        tasks = data.breakEven > 0 ? rows : int64_t(data.clouds) * data.chunks * data.parts;
     }
     Tiling tiling;
     tiling.blockCount = std::clamp<int64_t>(tasks, 1, request.platform.vectorCores);

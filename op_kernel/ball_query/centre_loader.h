@@ -2,7 +2,6 @@
 #define ASCEND3D_BALL_QUERY_CENTRE_LOADER_H
 
 #include "../common/compaction.h"
-#include "../common/distance.h"
 #include "ball_query_tiling_data.h"
 
 namespace ascend3d::ball_query {
@@ -29,28 +28,18 @@ public:
         loaded_ = arena.Take<T>(Greatest<uint32_t>(tiling.pieceCentres * loadedPitch_, SORT_BYTES / sizeof(T)));
     }
 
-    // Starts loading. Follow it with Read, for a small chunk, or else with Unpack.
+    // Starts loading; Unpack finishes.
     __aicore__ inline void Request(int32_t cloud, int32_t chunk) {
         cloud_ = cloud;
         first_ = chunk * tiling_.chunkCentres;
-        count_ = Least(tiling_.chunkCentres, tiling_.centres - first_);
+        count_ = Least<int32_t>(tiling_.chunkCentres, tiling_.centres - first_);
         RequestPiece(0);
-        if (IsSmall()) return AscendC::SetFlag<HardEvent::MTE2_S>(EVENT_ID0);
+
         if (tiling_.ballast > 0) RequestBallast();
         AscendC::SetFlag<HardEvent::MTE2_V>(EVENT_ID0);
     }
 
-    __aicore__ inline bool IsSmall() const { return tiling_.parts == 1 && tiling_.chunkCentres <= SMALL_GROUP; }
-    __aicore__ inline int32_t First() const { return first_; }
     __aicore__ inline int32_t Count() const { return count_; }
-
-    // The centres in order, one at a time.
-    __aicore__ inline Point Read(int32_t i) const {
-        if (i == 0) AscendC::WaitFlag<HardEvent::MTE2_S>(EVENT_ID0);
-        const LocalTensor<T> centre = loaded_[i * loadedPitch_];
-        return {{static_cast<float>(centre.GetValue(0)), static_cast<float>(centre.GetValue(1)),
-                 static_cast<float>(centre.GetValue(2))}};
-    }
 
     __aicore__ inline const Planes& Unpack() {
         const int32_t ballast = tiling_.ballast;
@@ -69,7 +58,7 @@ public:
                 AscendC::SetFlag<HardEvent::MTE2_V>(EVENT_ID0);
                 AscendC::WaitFlag<HardEvent::MTE2_V>(EVENT_ID0);
             }
-            const int32_t count = Least(tiling_.pieceCentres, count_ - start);
+            const int32_t count = Least<int32_t>(tiling_.pieceCentres, count_ - start);
             for (int32_t axis = 0; axis < AXES; ++axis) {
                 const LocalTensor<float> to = planes_[axis][ballast + start];
                 Pick(IS_HALF ? As<T>(numbers) : As<T>(to), loaded_, offsets, count, axis);
@@ -93,7 +82,7 @@ private:
     static constexpr int32_t BALLAST_RUN = 16;  // consecutive points
 
     __aicore__ inline void RequestPiece(int32_t start) {
-        const int32_t count = Least(tiling_.pieceCentres, count_ - start);
+        const int32_t count = Least<int32_t>(tiling_.pieceCentres, count_ - start);
         const GlobalTensor<T> from = centres_[(int64_t(first_ + start) * tiling_.clouds + cloud_) * AXES];
         Fence<HardEvent::V_MTE2>();
         if (tiling_.loadsAllClouds) return Load(loaded_, from, (count - 1) * loadedPitch_ + AXES);

@@ -1,4 +1,4 @@
-// BallQuery for the chips with vector cores.
+// BallQuery with a spatial filter, for the chips with vector cores.
 //
 // A core takes a group of nearby centres and streams the cloud once for all of them. It collects the
 // candidates, the points near the group's box, and narrows them again for each slab of the group.
@@ -16,10 +16,10 @@ namespace ascend3d::ball_query {
 template <typename T>
 class FilteredScan {
 public:
-    __aicore__ inline FilteredScan(AscendC::TPipe& pipe, GM_ADDR xyz, GM_ADDR centres, GM_ADDR indices,
+    __aicore__ inline FilteredScan(Arena& arena, GM_ADDR xyz, GM_ADDR centres, GM_ADDR indices,
                                    const BallQueryTilingData& tiling)
         : tiling_(tiling),
-          arena_(pipe, Sizes::UB_BYTES),
+          arena_(arena),
           positions_(arena_.Take<int32_t>(RowBuilder::MAX_LIST)),
           bits_(arena_.Take<uint8_t>(2 * AXES * TILE / 8)),
           broadcast_(arena_.Take<float>(AXES * SLAB * BLOCK)),
@@ -47,8 +47,6 @@ public:
                 FillWithPositions(positions_, RowBuilder::MAX_LIST);
                 builder_.Initialise();
             }
-            // A small group is read by the scalar unit, which can ask for the second tile while it waits.
-            holdsTile_ = loader_.IsSmall() && NextTile();
             finder_.Find(group % tiling_.parts, group_);
             Query();
         }
@@ -57,6 +55,7 @@ public:
 private:
     using Sizes = Capacities<ARCHITECTURE>;
     static constexpr int32_t TILE = Sizes::TILE;
+    // Past the buffers that are taken before it. On the A2 it puts the middle of `distances_` between two banks.
     static constexpr int32_t SHARED_START =
         (Sizes::LARGE ? 4096 : 0) + Distances::BANK_BYTES - DISTANCES * sizeof(float);
     using Writer = RowWriter<TILE>;
@@ -68,13 +67,13 @@ private:
     }
 
     __aicore__ inline void Query() {
+        holdsTile_ = false;
         patience_ = 2;
         missingHits_ = int64_t(group_.count) * tiling_.sampleNum;
         while (const Points* points = NextBatch()) {
             int32_t filled = 0;
             for (int32_t first = 0; first < group_.count; first += SLAB) {
                 const int32_t count = Least(SLAB, group_.count - first);
-
                 filled += scanner_.Scan(first, count, NarrowForSlab(*points, first, count));
             }
             candidates_.count = 0;
@@ -100,8 +99,8 @@ private:
         if (group_.count == 0) return nullptr;
         while (holdsTile_ || NextTile()) {
             holdsTile_ = false;
-            // A few balls may well fill in the first tile, and a short one is not worth filtering.
-            if (tile_.base == 0 && (group_.count <= SMALL_GROUP || tile_.count <= BITS_PER_BLOCK)) return &tile_;
+            // So few points take one step with or without a filter.
+            if (tiling_.points <= BITS_PER_BLOCK) return &tile_;
             const int32_t near = filter_.Count(tile_, Bounds(), group_.filterAxes);
             if (!IsWorthKeeping(near, tile_, candidates_)) {
                 holdsTile_ = candidates_.count > 0;
@@ -159,7 +158,7 @@ private:
     }
 
     const BallQueryTilingData& tiling_;
-    Arena arena_;
+    Arena& arena_;
     LocalTensor<int32_t> positions_;  // 0, 1, 2, ...
     LocalTensor<uint8_t> bits_;
     LocalTensor<float> broadcast_;

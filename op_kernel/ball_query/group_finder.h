@@ -32,7 +32,7 @@ public:
         group.count = 0;
         group.filterAxes = ALL_AXES;
         group.hasBounds = false;
-        if (loader_.IsSmall()) return TakeAll(group);
+
         part_ = part;
         parts_ = tiling_.parts;
         cutAxes_ = 0;
@@ -52,21 +52,6 @@ private:
 
     __aicore__ inline LocalTensor<int32_t> Numbers() const { return As<int32_t>(planes_[NUMBER_PLANE]); }
     __aicore__ inline LocalTensor<int32_t> Spare() const { return As<int32_t>(planes_[SPARE_PLANE]); }
-
-    __aicore__ inline void TakeAll(Group& group) {
-        for (int32_t i = 0; i < loader_.Count(); ++i) {
-            const Point centre = loader_.Read(i);
-            const Ball ball{loader_.First() + i, 0, 0};
-            if (!centre.IsFinite()) {
-                writer_.Pad(ball);
-                continue;
-            }
-            for (int32_t axis = 0; axis < AXES; ++axis)
-                group.centres[axis].SetValue(group.count, centre.coordinates[axis]);
-            group.balls[group.count++] = ball;
-        }
-        Fence<HardEvent::S_V>();
-    }
 
     __aicore__ inline void DropNaN() {
         const LocalTensor<float> sums = planes_[SPARE_PLANE];
@@ -155,7 +140,7 @@ private:
 
     // What is left of it is still at the front.
     __aicore__ inline int32_t CountBallast() {
-        const int32_t front = Least(count_, tiling_.ballast);
+        const int32_t front = Least<int32_t>(count_, tiling_.ballast);
         if (front == 0 || count_ == tiling_.ballast + loader_.Count()) return front;
         AscendC::Compares(bits_, Numbers(), BALLAST, CMPMODE::EQ, RoundUp(front, REPEAT));
         VectorBarrier();

@@ -13,6 +13,7 @@ from ascend3d.data import read_points
 from tests.point_kernels.calls import ARCHITECTURES, NOT_FINITE, query, spoil
 
 DTYPES = [np.float32, np.float16]
+PIECE_CENTRES = 27  # its place among the int16 of BallQueryTilingData
 
 
 def test_mmcv_vectors(shared_data, soc):
@@ -103,6 +104,14 @@ def test_sizes(soc, clouds, points, centres, radius, sample_num):
         rng.random(shape, np.float32) for shape in [(clouds, 3, points), (centres, clouds, 3)]
     )
     query(*arrays, 0.0, radius, sample_num).check(soc)
+
+
+def test_centres_loaded_in_pieces():
+    rng = np.random.default_rng(0)
+    arrays = (rng.random(shape, np.float32) for shape in [(1, 3, 9000), (4096, 1, 3)])
+    call = query(*arrays, 0.0, 0.04, 5)
+    assert 0 < np.frombuffer(call.tiling("ascend910b").data, np.int16)[PIECE_CENTRES] < 4096
+    call.check("ascend910b")
 
 
 def test_non_contiguous_input(soc):

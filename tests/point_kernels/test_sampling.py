@@ -43,7 +43,7 @@ def test_slices_larger_than_ub(soc, clouds, cores, picks):
     size = 5000 * cores if cores > 4 else 17_001
     points = np.random.default_rng(0).integers(0, 30, (clouds, size, 3)).astype(np.float32)
     call = sampling(points, picks, cores)
-    assert plan(call.problem, call.chip(soc)).workspace_bytes >= 16 * size
+    assert call.tiling(soc).workspace_bytes >= 16 * size
     call.check(soc)
 
 

@@ -12,7 +12,6 @@ import torch
 
 from ascend3d import op_kernel, simulate
 from ascend3d.chips import CHIPS
-from ascend3d.op_host.native_tiling import plan
 from ascend3d.sim import KernelError, Output, Workspace
 from ascend3d.sim.build import compile_kernel
 from ascend3d.sim.launcher import launch
@@ -50,15 +49,20 @@ def calls():
     def picks(clouds, points, count, cores):
         return sampling(rng.random((clouds, points, 3), np.float32), count, cores)
 
-    yield "ascend910b", balls(1, 5000, 300, (0.02, 0.12), 16, 2, nan=0.02)
-    yield "ascend910b", balls(3, 1100, 3, (0, 0.4), 100, 1, nan=0.1)
-    yield "ascend910b", balls(2, 600, 40, (0, 0.9), 500, 1)
-    yield "ascend910b", balls(2, 7000, 30, (0, 0.1), 8, 1)
-    yield "ascend910b", balls(7, 2000, 1200, (0, 0.05), 4, 14)
-    yield "ascend910b", balls(1, 20_000, 100, (0, 0.03), 4, 12, np.float16)
     some_far = balls(1, 1100, 6, (0, 2), 65, 1)
     some_far.arrays[1][3:] += 9
-    yield "ascend910b", some_far
+    for call in (
+        balls(1, 5000, 300, (0.02, 0.12), 16, 2, nan=0.02),
+        balls(2, 600, 40, (0, 0.9), 500, 1),
+        balls(2, 7000, 30, (0, 0.1), 8, 1),
+        balls(2, 200, 30, (0, 0.3), 8, 1),
+        balls(3, 16_000, 1800, (0, 0.01), 4, 36),  # loads its centres in pieces
+        balls(1, 20_000, 100, (0, 0.03), 4, 12, np.float16),
+        some_far,
+    ):
+        yield "ascend910b", call.filtered()
+    yield "ascend910b", balls(3, 1100, 3, (0, 0.4), 100, 1, nan=0.1)
+    yield "ascend910b", balls(1, 30_000, 100, (0, 0.03), 4, 12, np.float16)  # probes, then filters
     yield "ascend310p", balls(1, 100, 1, (0, 0.1), 9, 1)
     yield "ascend910", balls(2, 5500, 5, (0.1, 0.4), 301, 1)
     yield "ascend910", balls(1, 1100, 2, (0, 0.1), 9, 1, np.float16)
@@ -76,7 +80,7 @@ class Switchable:
         self.folder, self.sites, self._kernels = folder, [], {}
         for name in ("common", "ball_query", "furthest_point_sample"):
             shutil.copytree(Path(op_kernel.__file__).resolve().parent / name, folder / name)
-            for path in sorted((folder / name).glob("*.h")):
+            for path in sorted([*(folder / name).glob("*.h"), *(folder / name).glob("*.cpp")]):
                 lines = enumerate(path.read_text().split("\n"), 1)
                 place = f"{name}/{path.name}"
                 path.write_text(
@@ -93,7 +97,7 @@ class Switchable:
     def run(self, soc, call, site):
         """Run without `site`. With none removed (-1), the kernel prints those that it reaches."""
         problem, chip = call.problem, call.chip(soc)
-        tiling = plan(problem, chip)
+        tiling = call.tiling(soc)
         output = Output(problem.output_shapes[0], torch.int32)
         arguments = [*call.tensors, output, Workspace(tiling.workspace_bytes), tiling.data]
         build = (soc, call.operator.name, problem.dtypes[0], tiling.key, len(arguments))

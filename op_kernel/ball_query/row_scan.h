@@ -1,9 +1,9 @@
-// BallQuery for the 310P and the 910, which can neither sort nor store less than a block.
+// BallQuery for the 310P and the 910, which lack Sort32 and cannot store less than a block.
 //
 // Each core takes consecutive rows of the output. For each, the vector unit tests the cloud tile by
 // tile, and the scalar unit turns the bits into indices.
-#ifndef ASCEND3D_BALL_QUERY_PLAIN_SCAN_H
-#define ASCEND3D_BALL_QUERY_PLAIN_SCAN_H
+#ifndef ASCEND3D_BALL_QUERY_ROW_SCAN_H
+#define ASCEND3D_BALL_QUERY_ROW_SCAN_H
 
 #include "../common/index_writer.h"
 #include "hit_test.h"
@@ -12,10 +12,10 @@
 namespace ascend3d::ball_query {
 
 template <typename T>
-class PlainScan {
+class RowScan {
 public:
-    __aicore__ inline PlainScan(AscendC::TPipe& pipe, GM_ADDR xyz, GM_ADDR centres, GM_ADDR indices,
-                                const BallQueryTilingData& tiling)
+    __aicore__ inline RowScan(AscendC::TPipe& pipe, GM_ADDR xyz, GM_ADDR centres, GM_ADDR indices,
+                              const BallQueryTilingData& tiling)
         : tiling_(tiling),
           arena_(pipe, UB_BYTES),
           stream_(arena_, xyz, tiling.points, TILE),
@@ -86,4 +86,4 @@ private:
 
 }  // namespace ascend3d::ball_query
 
-#endif  // ASCEND3D_BALL_QUERY_PLAIN_SCAN_H
+#endif  // ASCEND3D_BALL_QUERY_ROW_SCAN_H
