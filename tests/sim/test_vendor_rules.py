@@ -59,6 +59,12 @@ CUBE_SETUP = """
     LocalTensor<float> c(TPosition::CO1, 0, 4096);
     auto drain = [] { PipeBarrier<PIPE_ALL>(); };
     auto show = [&] { drain(); Fixpipe(y, c, FixpipeParamsV220(16, 1, 16, 16)); };
+    auto multiply = [&] {
+        for (auto to : {a, b}) LoadData(to, l1, LoadData2DParams(0, 1, 1, 0, 0, false, 0));
+        drain();
+        Mmad(c, a, b, MmadParams(16, 16, 16, 0, false, true)); drain();
+    };
+    auto square = [&] { Fill<half>(l1, {1, 16, 0, 1}); drain(); multiply(); };
 """
 CUBE = Snippets(
     "int n, GM_ADDR address",
@@ -93,6 +99,28 @@ CUBE = Snippets(
             drain();
             Mmad(c, a, b, MmadParams(16, 32, 16, 0, false, true)); drain();
             Fixpipe<float, float, CFG_NZ>(y, c, FixpipeParamsV220(32, 1, 16, n));
+        """,
+        "unfold_bytes": """
+            LoadData3DParamsV2<int8_t> map;
+            map.l1H = map.l1W = 4, map.mExtension = 16, map.channelSize = map.kExtension = 32;
+            LoadData((n ? b : a).ReinterpretCast<int8_t>(), l1.ReinterpretCast<int8_t>(), map);
+        """,
+        "store_floats_in_l1": """
+            Fixpipe(l1.ReinterpretCast<float>(), c, FixpipeParamsV220(16, 1, 16, 16));
+        """,
+        "store_atomically": """
+            square(); show(); drain();
+            SetAtomicAdd<float>();
+            Fixpipe(y[8], c, FixpipeParamsV220(16, 2, 16, 24));
+            DisableDmaAtomic();
+        """,
+        # As NZ, the rows of sums follow each other and replace all the ones. As ND they would not.
+        "store_in_l1": """
+            square();
+            FixpipeParamsV220 params(16, 16, 16, 32);
+            params.quantPre = F322F16;
+            Fixpipe(l1, c, params); drain();
+            multiply(); show();
         """,
         # Fractal k of L1 holds k + 1, and each sum is 16 times the fractal that is loaded.
         "start_index": """
@@ -134,6 +162,8 @@ def run(name, n, soc):
         ("fill_block", (16, P310), "bounds", (256, P310)),
         ("load_floats", (0, P310), "float", (0, A2)),
         ("store", (8, A2), "overlap", None),
+        ("unfold_bytes", (1, A2), "into L0B", (0, A2)),
+        ("store_floats_in_l1", (0, A2), "float", (0, A950)),
         ("store_fractals", (2, A950), "overlap", (2, A2)),
     ],
 )
@@ -153,6 +183,8 @@ def test_refusal(name, refused, message, allowed):
         ("count_beside_mask", A2, [7, 7, 7, 0]),
         ("count_beside_mask", A950, [7, 0, 0, 0]),
         ("accumulate_after_barrier", A2, [0]),
+        ("store_atomically", A2, [16] * 8 + [32] * 8 + [16] * 8 + [0] * 8 + [16] * 16),
+        ("store_in_l1", A2, [4096] * 16),
         ("start_index", A2, [32] * 16),
         ("start_index", A950, [64] * 16),
     ],

@@ -113,6 +113,9 @@ Bytes write(Address address, const Extent& extent, uint32_t alignment = kBufferA
 Bytes read_blocks(Address address, const Extent& extent, uint32_t alignment = kBufferAlignment);
 // As `write`, but it does not race with other atomic updates.
 Bytes update_atomically(Address address, const Extent& extent, uint32_t alignment = kBufferAlignment);
+// Whether SetAtomicAdd or its like is in force, and the store of rows into GM that it then asks for.
+bool stores_atomically();
+void store_atomically(Address destination, const Extent& extent, Bytes source, uint64_t source_pitch);
 // Checks only the bounds, and leaves no trace.
 Bytes inspect(Address address, uint64_t bytes);
 

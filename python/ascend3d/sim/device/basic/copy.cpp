@@ -83,14 +83,12 @@ void emit_global(Path path, Address address, const Extent& extent, int flags) {
 
 void store_rows(Address destination, const Extent& extent, uint32_t alignment, Bytes source, uint64_t source_pitch,
                 int flags) {
-    const CopyRegisters& registers = core_state<CopyRegisters>();
-    const bool atomic = registers.atomic != Atomic::None;
-    const Bytes to = atomic ? update_atomically(destination, extent, size_of(registers.atomic_type))
-                            : write(destination, extent, alignment);
-    for (uint64_t row = 0; row < extent.rows; ++row) {
-        if (atomic) {
-            combine(registers, to + row * extent.pitch, source + row * source_pitch, extent.bytes);
-        } else {
+    const bool atomic = stores_atomically();
+    if (atomic) {
+        store_atomically(destination, extent, source, source_pitch);
+    } else {
+        const Bytes to = write(destination, extent, alignment);
+        for (uint64_t row = 0; row < extent.rows; ++row) {
             copy(to + row * extent.pitch, source + row * source_pitch, extent.bytes);
         }
     }
@@ -114,6 +112,16 @@ bool check_runs(const Runs& runs, bool inbound, CopyKind kind) {
 }
 
 }  // namespace
+
+bool stores_atomically() { return core_state<CopyRegisters>().atomic != Atomic::None; }
+
+void store_atomically(Address destination, const Extent& extent, Bytes source, uint64_t source_pitch) {
+    const CopyRegisters& registers = core_state<CopyRegisters>();
+    const Bytes to = update_atomically(destination, extent, size_of(registers.atomic_type));
+    for (uint64_t row = 0; row < extent.rows; ++row) {
+        combine(registers, to + row * extent.pitch, source + row * source_pitch, extent.bytes);
+    }
+}
 
 void copy_elements(Address destination, Address source, uint32_t count, CopyKind kind) {
     enter("DataCopy");

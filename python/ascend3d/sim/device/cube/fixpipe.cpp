@@ -59,8 +59,8 @@ Bytes convert(Bytes sums, const Store& store) {
     return result;
 }
 
-void place(uint8_t* to, const uint8_t* from, uint32_t first, const Store& store) {
-    const size_t size = size_of(store.type), pitch = store.stride * size;
+void place(uint8_t* to, size_t pitch, const uint8_t* from, uint32_t first, const Store& store) {
+    const size_t size = size_of(store.type);
     const size_t columns = std::min(store.n - first, 16u);
     if (store.layout == Layout::ColumnMajor) {
         transpose(to + first * pitch, pitch, from, 16 * size, store.m, columns, size);
@@ -73,6 +73,21 @@ void place(uint8_t* to, const uint8_t* from, uint32_t first, const Store& store)
     }
 }
 
+void convert_matrix(Bytes to, size_t pitch, Bytes sums, const Store& store) {
+    for (uint32_t first = 0; first < store.n; first += 16) {
+        const Bytes converted = convert(sums + uint64_t(first / 16) * store.source_stride * kSumRowBytes, store);
+        place(to.data, pitch, converted.data, first, store);
+        place(to.poison, pitch, converted.poison, first, store);
+    }
+}
+
+void combine_matrix(Address destination, const Extent& runs, Bytes sums, const Store& store) {
+    static std::vector<uint8_t> data, poison;
+    const Bytes staged{scratch(data, runs.rows * runs.bytes), scratch(poison, runs.rows * runs.bytes)};
+    convert_matrix(staged, runs.bytes, sums, store);
+    store_atomically(destination, runs, staged, runs.bytes);
+}
+
 }  // namespace
 
 void store(const char* name, Address destination, Address source, const Store& store) {
@@ -82,8 +97,9 @@ void store(const char* name, Address destination, Address source, const Store& s
     require_space(source, Space::L0C, "the source");
     destination = resolve(destination);
     const Space space = destination.space();
-    if (space == Space::UB) require_architecture({3510}, "a store into UB");
-    if (space != Space::UB && space != Space::L1) require_space(destination, Space::GM, "the destination");
+    if (space != Space::L1) require_space(destination, Space::GM, "the destination");
+    if (space == Space::L1 && architecture() == 2201) require_type(store.type, {Type::F16, Type::BF16});
+    const bool atomic = space == Space::GM && stores_atomically();
 
     const Extent columns{((store.m - 1) * uint64_t(store.source_row_stride) + 1) * kSumRowBytes, ceil_div(store.n, 16),
                          uint64_t(store.source_stride) * kSumRowBytes};
@@ -99,18 +115,14 @@ void store(const char* name, Address destination, Address source, const Store& s
         for (uint64_t column = 0; column < columns.rows; ++column) {
             pass_unit_flag(store.unit_flag, false, sums + column * columns.pitch, round_up(columns.bytes, 1024));
         }
-        const Bytes from = read(sums, columns), to = write(target, runs, aligned ? kBlockBytes : 1);
-        for (uint32_t first = 0; first < store.n; first += 16) {
-            const Bytes converted = convert(from + first / 16 * columns.pitch, store);
-            place(to.data, converted.data, first, store);
-            place(to.poison, converted.poison, first, store);
-        }
-        const int flags =
-            (store.unit_flag ? kUnitFlag : 0) | (store.bypass_l2 ? kBypassL2 : 0) | (matrix ? kContinues : 0);
-        const Op inward = space == Space::L1 ? Op::L0cToL1 : Op::L0cToUb;
+        const Bytes from = read(sums, columns);
+        atomic ? combine_matrix(target, runs, from, store)
+               : convert_matrix(write(target, runs, aligned ? kBlockBytes : 1), runs.pitch, from, store);
+        const int flags = (store.unit_flag ? kUnitFlag : 0) | (store.bypass_l2 ? kBypassL2 : 0) |
+                          (matrix ? kContinues : 0) | (atomic ? kAtomic : 0);
         Instruction done = space == Space::GM ? record::global(Op::L0cToGm, Pipe::FIX, device_address(target),
                                                                runs.bytes, runs.rows, runs.pitch, flags)
-                                              : record::on_chip(inward, Pipe::FIX, runs.bytes * runs.rows, flags);
+                                              : record::on_chip(Op::L0cToL1, Pipe::FIX, runs.bytes * runs.rows, flags);
         done.sums = sums.offset();
         emit(done);
     }

@@ -152,6 +152,8 @@ void load3d(const char* name, Address destination, Address source, const Unfold&
     require_space(source, Space::L1, "the source");
     check_fields(unfold);
     const int size = size_of(unfold.type);
+    if (right && size == 1 && architecture() == 2201)
+        fail(Rule::Unsupported, "Load3D cannot load %s into L0B", name_of(unfold.type));
     const int64_t row_pixels = outputs(width, "width"), all_pixels = outputs(height, "height") * row_pixels;
     const int64_t remaining = all_pixels - unfold.m_start;
     if (remaining <= 0 || unfold.m > round_up(remaining, kFractalRows)) {

@@ -196,7 +196,13 @@ void Fixpipe(const GlobalTensor<T>& dst, const LocalTensor<Sum>& src, const Para
 
 template <class T, class Sum, const FixpipeConfig& config = CFG_ROW_MAJOR, class Params>
 void Fixpipe(const LocalTensor<T>& dst, const LocalTensor<Sum>& src, const Params& params) {
-    sim::cube::store("Fixpipe", dst.address(), src.address(), sim::cube_api::store_of<T, Sum>(params, config.format));
+    if (config.isToUB || dst.address().space() == sim::Space::UB) {
+        if (!sim::cube_api::kIs950) sim::cube_api::needs_950("Fixpipe into UB");
+        sim::cube_api::unimplemented("Fixpipe", "stores into UB");
+    }
+    // The A2 and A3 ignore the format here.
+    const CO2Layout format = sim::cube_api::kIs950 ? config.format : CO2Layout::NZ;
+    sim::cube::store("Fixpipe", dst.address(), src.address(), sim::cube_api::store_of<T, Sum>(params, format));
 }
 
 }  // namespace AscendC
