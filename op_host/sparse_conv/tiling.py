@@ -6,18 +6,13 @@ from dataclasses import replace
 from ascend3d.chips import Chip
 from ascend3d.op_host.declaration import Problem
 from ascend3d.op_host.plan import Operand, Pad, Permute, Plan, Reshape, Step
+from ascend3d.op_kernel.fractals import ELEMENT_BYTES, SUM_BYTES, ceil_div, round_up
 from ascend3d.op_kernel.program import TensorType
-from ascend3d.op_kernel.sparse_conv.schedule import (
-    C0,
-    ELEMENT_BYTES,
-    HANDOVER_SLOTS,
-    MAX_TILE_FILTERS,
-    Schedule,
-)
+from ascend3d.op_kernel.sparse_conv.schedule import HANDOVER_SLOTS, MAX_TILE_FILTERS, Schedule
 
 # Load3D unfolds a gathered row with a stride of its 16-channel groups. It is fast for 1, 2 and 4.
 _TILE_CHANNELS = (16, 32, 64)
-_BIAS_BYTES = 4 * MAX_TILE_FILTERS
+_BIAS_BYTES = SUM_BYTES * MAX_TILE_FILTERS
 
 
 @functools.lru_cache(maxsize=1024)
@@ -55,18 +50,18 @@ def plan(problem: Problem, chip: Chip) -> Plan:
 def _schedule(weight: tuple[int, ...], dtype: str, has_bias: bool, chip: Chip) -> Schedule:
     filters, taps, channels = weight
     tile_channels = next((n for n in _TILE_CHANNELS if n >= channels), _TILE_CHANNELS[-1])
-    filter_tiles = -(-filters // MAX_TILE_FILTERS)
-    tile_filters = -(-filters // (C0 * filter_tiles)) * C0
+    filter_tiles = ceil_div(filters, MAX_TILE_FILTERS)
+    tile_filters = round_up(ceil_div(filters, filter_tiles))
     streamed = Schedule(
         channels,
         filters,
         taps,
         tile_channels,
         tile_filters,
-        False,
-        dtype,
-        has_bias,
-        chip.cube_cores,
+        resident=False,
+        dtype=dtype,
+        has_bias=has_bias,
+        cores=chip.cube_cores,
     )
     elements = 2 * HANDOVER_SLOTS * streamed.tile_elements + streamed.weight_depth * tile_filters
     fits = elements * ELEMENT_BYTES + _BIAS_BYTES <= chip.l1_bytes

@@ -1,6 +1,6 @@
 """The rule by which VoxelConv's tiling ranks schedules: the busiest core's busiest pipe.
 
-It only has to order schedules, in microseconds each. Reported times come from the simulator.
+It only has to order schedules, and to do so quickly. Reported times come from the simulator.
 """
 
 from __future__ import annotations
@@ -8,15 +8,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ascend3d.op_kernel.voxel_conv.schedules import (
-    C0,
-    ELEMENT_BYTES,
-    Banded,
-    Convolution,
-    General,
-    ceil_div,
-    round_up,
-)
+from ascend3d.op_kernel.fractals import C0, ELEMENT_BYTES, ceil_div, round_up
+from ascend3d.op_kernel.voxel_conv.schedules import Banded, Convolution, General
 
 # The vendor's rates.
 MEMORY_BYTES = 970  # a cycle, all cores together

@@ -13,19 +13,16 @@ from ascend3d.op_host.declaration import Problem
 from ascend3d.op_host.plan import Operand, Permute, Plan, Reshape, Step
 from ascend3d.op_host.shapes import INT32_MAX
 from ascend3d.op_host.voxel_conv.cost import estimate_cycles
-from ascend3d.op_kernel.program import TensorType
-from ascend3d.op_kernel.voxel_conv.schedules import (
+from ascend3d.op_kernel.fractals import (
     C0,
     ELEMENT_BYTES,
     PIXEL_BYTES,
     SUM_BYTES,
-    Axis,
-    Banded,
-    Convolution,
-    General,
     ceil_div,
     round_up,
 )
+from ascend3d.op_kernel.program import TensorType
+from ascend3d.op_kernel.voxel_conv.schedules import Axis, Banded, Convolution, General
 
 # Ranges of instruction fields.
 MAX_PADDING = 255

@@ -17,10 +17,9 @@ import cannbotdsl as cb
 
 from ascend3d.op_kernel import dsl
 from ascend3d.op_kernel.dsl import Index
+from ascend3d.op_kernel.fractals import C0, ELEMENT_BYTES
 from ascend3d.op_kernel.sparse_conv import BLOCK_ROWS
 from ascend3d.op_kernel.sparse_conv.schedule import (
-    C0,
-    ELEMENT_BYTES,
     GATHER_SLOTS,
     HANDOVER_SLOTS,
     LISTED_TAPS,

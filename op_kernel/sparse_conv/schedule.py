@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
+from ascend3d.op_kernel.fractals import ceil_div
 from ascend3d.op_kernel.sparse_conv import BLOCK_ROWS
 
-C0 = 16  # channels of one fractal
-ELEMENT_BYTES = 2
 MAX_TILE_FILTERS = 128  # Four blocks of sums this wide fill L0C.
 LISTED_TAPS = 32  # whose pairs a vector core holds at once
 
@@ -31,11 +30,11 @@ class Schedule:
     @property
     def chunks(self) -> int:
         """Mmads per tap."""
-        return -(-self.channels // self.tile_channels)
+        return ceil_div(self.channels, self.tile_channels)
 
     @property
     def filter_tiles(self) -> int:
-        return -(-self.filters // self.tile_filters)
+        return ceil_div(self.filters, self.tile_filters)
 
     @property
     def weight_depth(self) -> int:

@@ -6,7 +6,8 @@ import cannbotdsl as cb
 
 from ascend3d.op_kernel import dsl
 from ascend3d.op_kernel.dsl import Index
-from ascend3d.op_kernel.voxel_conv.schedules import C0, SUM_BYTES, Convolution, round_up
+from ascend3d.op_kernel.fractals import C0, SUM_BYTES, round_up
+from ascend3d.op_kernel.voxel_conv.schedules import Convolution
 
 
 def host_entry(convolve: Any, conv: Convolution, blocks: int) -> Any:

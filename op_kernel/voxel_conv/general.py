@@ -13,8 +13,9 @@ import cannbotdsl as cb
 
 from ascend3d.op_kernel import dsl
 from ascend3d.op_kernel.dsl import Index
+from ascend3d.op_kernel.fractals import C0, ceil_div, round_up
 from ascend3d.op_kernel.voxel_conv.common import BiasTable, host_entry, multiply, store_column
-from ascend3d.op_kernel.voxel_conv.schedules import C0, General, ceil_div, round_up
+from ascend3d.op_kernel.voxel_conv.schedules import General
 
 
 def build(schedule: General) -> Any:
