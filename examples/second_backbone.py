@@ -5,7 +5,6 @@ python examples/second_backbone.py --quick --simulate
 """
 
 import argparse
-import pickle
 import sys
 import time
 from pathlib import Path
@@ -15,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 import ascend3d
+import ascend3d.pcdet
 import ascend3d.spconv
 from ascend3d.data import read_points, voxelize
 from ascend3d.tables import format_table
@@ -59,8 +59,7 @@ def encode(points: Tensor, max_voxels: int) -> tuple[Tensor, Tensor]:
 
 def load_checkpoint(backbone: nn.Module, path: Path) -> None:
     """Load the backbone's part of an OpenPCDet checkpoint, of spconv 1 or 2."""
-    state = torch.load(path, map_location="cpu", weights_only=True)
-    state = state.get("model_state", state)
+    state = ascend3d.pcdet.load_checkpoint(path)
     own = {key.removeprefix(PREFIX): state[key] for key in state if key.startswith(PREFIX)} or state
     if "conv_input.0.weight" in own and len(own["conv_input.0.weight"]) == 3:
         # spconv 1 keeps the output channels last.
@@ -106,15 +105,14 @@ def main() -> None:
             load_checkpoint(backbone, arguments.checkpoint)
         else:
             randomise(backbone)
-    except (OSError, ValueError, RuntimeError, pickle.UnpicklingError) as error:
+    except (OSError, ValueError, RuntimeError) as error:
         sys.exit(f"error: {error}")
     # The network takes x, y, z and an intensity, which some scans lack.
     points = nn.functional.pad(torch.from_numpy(points), (0, 1))[:, :4]
     features, indices = encode(points, 2000 if arguments.quick else 40_000)
 
-    backbone(
-        ascend3d.spconv.SparseConvTensor(features[:1], indices[:1], SHAPE, 1)
-    )  # loads the code
+    # The first call loads compiled code, which the table's times leave out.
+    backbone(ascend3d.spconv.SparseConvTensor(features[:1], indices[:1], SHAPE, 1))
     bev = run_stages(backbone, features, indices)
     print(f"\nBird's-eye map: {tuple(bev.shape)}")
     if arguments.simulate:
