@@ -13,8 +13,15 @@ import torch
 from scipy.spatial import cKDTree
 
 from ascend3d import pointnet2
-from ascend3d.testing.scenes import object_scene
-from benchmarks.harness import best_ms, fastest, print_table, room_scan, street_scan, thread_counts
+from benchmarks.harness import (
+    best_ms,
+    fastest,
+    object_clouds,
+    print_table,
+    room_scan,
+    street_scan,
+    thread_counts,
+)
 
 
 def with_sample(clouds, count):
@@ -33,7 +40,7 @@ def workloads():
     yield "Street, k = 128", street, few, 128
     yield "Street in scan order, k = 16", *with_sample([street_scan()[:120_000, :3]], 4096), 16
     yield "Room, k = 32", *with_sample([rng.permutation(room_scan())[:16_384]], 4096), 32
-    objects, few = with_sample([object_scene(1024, seed) for seed in range(16)], 256)
+    objects, few = with_sample(object_clouds(), 256)
     yield "Objects, `three_nn`", few, objects, None
 
 

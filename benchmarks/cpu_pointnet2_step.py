@@ -8,14 +8,12 @@ and grouping alone, on the step's own tensors; "whole step" adds the MLPs, the l
 
 from functools import partial
 
-import numpy as np
 import torch
 from torch import nn
 
 from ascend3d import pointnet2
 from ascend3d.nn.pointnet import SetAbstraction
-from ascend3d.testing.scenes import object_scene
-from benchmarks.harness import best_ms, print_table, thread_counts
+from benchmarks.harness import best_ms, object_clouds, print_table, thread_counts
 
 # The single-scale classifier of the PointNet++ paper: channels, centres, radius, group size.
 LEVELS = (([0, 64, 64, 128], 512, 0.2, 32), ([128, 128, 128, 256], 128, 0.4, 64))
@@ -66,7 +64,7 @@ class Classifier(nn.Module):
 
 def main() -> None:
     torch.manual_seed(0)
-    xyz = torch.from_numpy(np.stack([object_scene(POINTS, seed) for seed in range(CLOUDS)]))
+    xyz = torch.from_numpy(object_clouds(CLOUDS, POINTS))
     labels, model = torch.arange(CLOUDS), Classifier()
     optimizer = torch.optim.Adam(model.parameters())
     features = torch.randn(CLOUDS, 128, 512, requires_grad=True)

@@ -12,8 +12,15 @@ import numpy as np
 import torch
 
 from ascend3d import pointnet2
-from ascend3d.testing.scenes import object_scene
-from benchmarks.harness import best_ms, fastest, print_table, room_scan, street_scan, thread_counts
+from benchmarks.harness import (
+    best_ms,
+    fastest,
+    object_clouds,
+    print_table,
+    room_scan,
+    street_scan,
+    thread_counts,
+)
 
 
 def workloads():
@@ -22,7 +29,7 @@ def workloads():
     yield "Street, shuffled", rng.permutation(street)[None, :16_384], 4096
     yield "Street, in scan order", street[None], 4096
     yield "Room, shuffled", np.stack([rng.permutation(room_scan())[:20_000] for _ in "abcd"]), 2048
-    yield "Objects", np.stack([object_scene(1024, seed) for seed in range(16)]), 512
+    yield "Objects", object_clouds(), 512
     yield "Ten streets", np.vstack([street + rng.normal(0, 30, 3) for _ in range(10)])[None], 4096
 
 

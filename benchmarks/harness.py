@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ascend3d.data import read_points
 from ascend3d.tables import format_table
-from ascend3d.testing.scenes import room_scene, street_scene
+from ascend3d.testing.scenes import object_scene, room_scene, street_scene
 
 DATA = Path(os.environ.get("ASCEND3D_DATA") or Path(__file__).parents[2] / "shared" / "data")
 CORES = len(os.sched_getaffinity(0))
@@ -28,15 +29,18 @@ def street_scan(frame: int = 1) -> np.ndarray:
     """KITTI frame 0 or 1 as (N, 4), or a generated street where the data is missing."""
     if not DATA.is_dir():
         return street_scene(frame)
-    return np.fromfile(DATA / "scans" / f"kitti_{frame:06}.bin", np.float32).reshape(-1, 4)
+    return read_points(DATA / "scans" / f"kitti_{frame:06}.bin", columns=4)
 
 
 @cache
 def room_scan() -> np.ndarray:
     """An indoor scan as (N, 3), or a generated room where the data is missing."""
-    from ascend3d.data import read_points
-
     return read_points(DATA / "scans" / "room_scan1.pcd") if DATA.is_dir() else room_scene(110_000)
+
+
+def object_clouds(clouds: int = 16, points: int = 1024) -> np.ndarray:
+    """Generated objects in the unit sphere, as (clouds, points, 3)."""
+    return np.stack([object_scene(points, seed) for seed in range(clouds)])
 
 
 def thread_counts() -> Iterator[int]:

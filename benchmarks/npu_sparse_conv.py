@@ -3,8 +3,8 @@
 All figures are the simulator's estimated cycles on ascend950, in float16, with 3x3x3 kernels on a
 street scan under SECOND's settings. Inputs start cold, and launch overhead is left out: it would
 count once for the kernel and about 80 times for the baseline. Both get their tables ready-made.
-Rows come in tree order, as every strided layer gives them, or in the order of
-a shuffled scan, as spconv's first layers get them in training. Both results are checked.
+Rows come in tree order, as every strided layer gives them, or in the order of a shuffled scan, as
+spconv's first layers get them in training. Both results are checked.
 """
 
 from statistics import geometric_mean

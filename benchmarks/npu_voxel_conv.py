@@ -6,7 +6,7 @@ A figure in brackets repeats the one before it with every unpublished latency do
 - The roofline is the slower of cube peak and moving each tensor once at 1.6 TB/s. It leaves out
   launch overhead, as do the cycles. A memory-bound layer can exceed it, because its output is
   still in the write-back L2 cache when the launch ends.
-- The baseline is the specification's schedule (`baselines/voxel_conv.py`), which is 2-D only. Its
+- The baseline is a tile-by-tile schedule (`baselines/voxel_conv.py`), which is 2-D only. Its
   best BN and BC are found by running every even split of the filters on a crop of one image.
 - The built-in's times were measured by the vendor on a 950PR, with bias, and published with
   cann-bench (level3/conv_2d). Ours beside them include launch overhead.
@@ -25,7 +25,7 @@ from ascend3d.chips import find_chip
 from ascend3d.sim.report import Launch
 from ascend3d.testing.comparison import compare
 from ascend3d.testing.workloads import CONV_WORKLOADS
-from benchmarks.baselines.voxel_conv import BM, specified_conv
+from benchmarks.baselines.voxel_conv import BM, tiled_conv
 from benchmarks.harness import print_table
 
 CHIP = find_chip("ascend950")
@@ -104,7 +104,7 @@ def run_baseline(layer: Layer, bn: int, bc: int) -> Launch:
     assert isinstance(layer.stride, int)
     assert isinstance(layer.padding, int)
     with simulate(CHIP) as run:
-        specified_conv(
+        tiled_conv(
             x,
             weight,
             stride=(layer.stride,) * 2,

@@ -1,4 +1,4 @@
-"""The schedule of VoxelConv's specification, in stock DSL calls: the baseline of the NPU ratios.
+"""A tile-by-tile convolution in stock DSL calls: the baseline of the NPU ratios.
 
 Tiles of 16 pixels by BN filters are numbered over images and groups, and dealt to the cores in
 turn. Each tile loads its own input rows and filters, BC channels at a time. Every operand
@@ -11,14 +11,14 @@ from typing import Any
 import cannbotdsl as cb
 import torch
 
+from ascend3d.chips import CHIPS
+from ascend3d.op_kernel.fractals import ELEMENT_BYTES
 from ascend3d.op_kernel.program import Program, TensorType
 from ascend3d.sim.arguments import Output
 from ascend3d.sim.dsl import run_program
 
 BM = 16
-CORES = 32
-L0_BYTES = 64 * 1024
-L1_BYTES = 512 * 1024
+CHIP = CHIPS["ascend950"]
 MOST_SLOTS = 4
 
 
@@ -51,8 +51,12 @@ class Parameters:
         """How many operands of a step fit L1, L0A and L0B."""
         k = self.weight_shape[2] * self.weight_shape[3] * self.bc
         (window,) = self.spec.fmap_l1_shape(tile=(BM, self.bc))
-        room = (L1_BYTES // (window + k * self.bn), L0_BYTES // (BM * k), L0_BYTES // (k * self.bn))
-        return tuple(min(elements // 2, MOST_SLOTS) for elements in room)
+        room = (
+            CHIP.l1_bytes // (window + k * self.bn),
+            CHIP.l0a_bytes // (BM * k),
+            CHIP.l0b_bytes // (k * self.bn),
+        )
+        return tuple(min(elements // ELEMENT_BYTES, MOST_SLOTS) for elements in room)
 
 
 def build(parameters: Parameters) -> Any:
@@ -65,7 +69,7 @@ def build(parameters: Parameters) -> Any:
     l1_slots, left_slots, right_slots = parameters.slots
 
     @cb.kernel
-    def specified_conv(x: cb.Tensor, weight: cb.Tensor, y: cb.Tensor):
+    def tiled_conv(x: cb.Tensor, weight: cb.Tensor, y: cb.Tensor):
         rows = cb.Channel(cb.MemLoc.L1, window, spec.dtype, depth=l1_slots, data_format="nd")
         filters = cb.Channel(cb.MemLoc.L1, (k, bn), spec.dtype, depth=l1_slots, data_format="zn")
         lefts = cb.Channel(cb.MemLoc.L0A, (BM, k), spec.dtype, depth=left_slots, data_format="nz")
@@ -91,12 +95,12 @@ def build(parameters: Parameters) -> Any:
 
     @cb.host
     def launch(x: cb.Tensor, weight: cb.Tensor, y: cb.Tensor):
-        specified_conv[min(tiles, CORES)](x, weight, y)
+        tiled_conv[min(tiles, CHIP.cube_cores)](x, weight, y)
 
     return launch
 
 
-def specified_conv(
+def tiled_conv(
     x: torch.Tensor,
     weight: torch.Tensor,
     *,

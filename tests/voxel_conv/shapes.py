@@ -1,4 +1,4 @@
-"""Random convolutions from the whole range of the specification, and a way to run a schedule."""
+"""Random convolutions from the whole declared range, and a way to run a schedule."""
 
 import random
 from typing import NamedTuple

@@ -12,7 +12,7 @@ from ascend3d.op_host.voxel_conv import tiling
 from ascend3d.op_host.voxel_conv.cost import estimate_cycles
 from ascend3d.op_kernel.voxel_conv.schedules import Banded, General
 from ascend3d.testing import assert_matches_golden
-from benchmarks.baselines.voxel_conv import specified_conv
+from benchmarks.baselines.voxel_conv import tiled_conv
 from tests.voxel_conv.shapes import Case, check_schedule, random_case
 
 CHIP = find_chip("ascend950")
@@ -80,9 +80,7 @@ def test_the_general_schedule_with_wide_tiles():
 
 
 CORNERS = {
-    "the specification's example": Case(
-        (1, 64, 128, 128), (64, 64, 3, 3), {"padding": 1}, bias=None
-    ),
+    "the reference example": Case((1, 64, 128, 128), (64, 64, 3, 3), {"padding": 1}, bias=None),
     "every field at its limit": Case(
         (1, 16, 432, 496), (16, 16, 3, 3), {"stride": 63, "padding": 255, "dilation": 255}
     ),
@@ -117,11 +115,11 @@ def test_a_non_finite_input_reaches_only_the_outputs_that_read_it():
 
 
 @pytest.mark.parametrize(("bn", "bc"), [(16, 16), (48, 32)])
-def test_the_specifications_own_schedule_is_right(bn, bc):
+def test_the_baseline_is_right(bn, bc):
     x, weight, _ = Case((2, 80, 11, 13), (100, 40, 3, 3), {}).tensors()
 
     def voxel_conv(x, weight, **attributes):  # named after its golden model
-        return specified_conv(x, weight, **attributes, bn=bn, bc=bc)
+        return tiled_conv(x, weight, **attributes, bn=bn, bc=bc)
 
     attributes = {"stride": (2, 1), "padding": (6, 1, 0, 2), "dilation": (1, 2), "groups": 2}
     with simulate("ascend950"):
