@@ -1,7 +1,7 @@
 """Reading features at indices.
 
-These are PyTorch operators, so autograd, every device and every graph take them. Only an eager
-float32 gather on the CPU has a loop of its own.
+These are PyTorch operators, so autograd, every device and every graph take them. Only eager float32
+reads of dense batches on the CPU have a loop of their own, in `cpu/columns.py`.
 """
 
 from collections.abc import Sequence
