@@ -107,3 +107,8 @@ def test_library_follows_its_headers_and_errors_quote_the_compiler(tmp_path):
     header.write_text("")
     with pytest.raises(toolchain.CompileError, match=r"answer\.cpp:2:.*'ANSWER' was not declared"):
         toolchain.shared_library([source])
+
+
+def test_a_program_that_fills_the_disk_is_not_blamed_on_its_input():
+    with pytest.raises(toolchain.ToolchainError, match=r"no space .* TMPDIR"):
+        toolchain.run_program(["dd", "of=/dev/full"], stdin="text")

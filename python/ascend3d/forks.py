@@ -35,8 +35,8 @@ def _settle() -> None:
         if name.startswith("ascend3d."):
             with contextlib.suppress(ImportError):
                 import_module(name)
-    if numba_locks := sys.modules.get("numba.core.compiler_lock"):
-        locks.enter_context(import_module(numba_locks.__name__).global_compiler_lock)
+    if "ascend3d.cpu.jit" in sys.modules:
+        locks.enter_context(import_module("ascend3d.cpu.jit").global_compiler_lock)
     locks.enter_context(fork_lock)
     # The child would wait for this thread's OpenMP pool. Once ended, it starts anew on demand.
     if _pause_openmp is not None:

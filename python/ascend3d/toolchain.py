@@ -14,6 +14,7 @@ import hashlib
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import tempfile
@@ -24,6 +25,7 @@ from pathlib import Path
 from ascend3d.forks import fork_lock
 
 _MANIFEST = "manifest.json"
+_NO_SPACE = re.compile("No space left on device|Disk quota exceeded")
 
 KeyPart = str | bytes | Path
 
@@ -94,6 +96,8 @@ def run_program(
                 output, errors = process.communicate()
             finally:
                 process.kill()
+    if process.returncode != 0 and _NO_SPACE.search(errors):
+        raise _disk_full(f"running {Path(command[0]).name}")
     return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
 
@@ -131,8 +135,6 @@ def run_compiler(
     command = [find_compiler(), "-std=c++17", "-ffp-contract=off", "-pipe", *map(str, arguments)]
     done = run_program(command, cwd=cwd, stdin=stdin)
     if done.returncode != 0:
-        if os.strerror(errno.ENOSPC) in done.stderr:
-            raise _disk_full(f"compiling {what}")
         raise CompileError(f"{what} does not compile:\n{done.stderr.strip()}")
     return done.stdout
 
@@ -169,9 +171,14 @@ def cached_build(kind: str, key: Iterable[KeyPart], build: Callable[[Path], obje
         return entry
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(entry.with_suffix(".lock")):
-            if not _is_intact(entry):
-                _publish(entry, build)
+        with entry.with_suffix(".lock").open("wb") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not _is_intact(entry):
+                    _publish(entry, build)
+            finally:
+                # Closing is not enough: a worker forked meanwhile holds the same lock.
+                fcntl.flock(lock, fcntl.LOCK_UN)
     except OSError as error:
         raise ToolchainError(
             f"cannot build in the cache {cache_directory()}: {error}. "
@@ -208,17 +215,6 @@ def _publish(entry: Path, build: Callable[[Path], object]) -> None:
         staging.rename(entry)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-
-
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    with path.open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            # Closing is not enough: a worker forked meanwhile holds the same lock.
-            fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def _checksums(folder: Path) -> dict[str, list[int]]:

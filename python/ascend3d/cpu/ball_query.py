@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
+from ascend3d.cpu.jit import trailing_zeros
 from ascend3d.cpu.lanes import WIDTH, load, to_bits
 from ascend3d.cpu.parallel import kernel, parallel_for, thread_count
 
@@ -125,7 +125,7 @@ def _scan(
 
 
 @kernel
-def _cell(value: float, scale: float) -> int:
+def _cell(value: float, scale: float) -> Any:
     """Never decreases as `value` grows, which is all that exactness needs. NaN is the first."""
     scaled = np.float32(value) * scale
     scaled = scaled if scaled > -_LAST_CELL else -_LAST_CELL
@@ -133,7 +133,7 @@ def _cell(value: float, scale: float) -> int:
 
 
 @kernel
-def _bucket(x: int, y: int, z: int, shift: int) -> int:
+def _bucket(x: int, y: int, z: int, shift: int) -> Any:
     return np.uint32(
         np.uint32(x * 0x9E3779B1 + y * 0x85EBCA77 + z * 0xC2B2AE3D) >> np.uint32(shift)
     )
@@ -249,7 +249,7 @@ def _drop_full(
     length: int,
     found: np.ndarray,
     sample_num: int,
-) -> int:
+) -> Any:
     """Take the full balls off one list, and return its new length."""
     kept = np.uintp(start)
     for slot in range(np.uintp(start), np.uintp(start + length)):

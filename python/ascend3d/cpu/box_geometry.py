@@ -114,6 +114,6 @@ def overlap(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
 
 
 @kernel
-def over_union(shared: float, first: float, second: float) -> float:
+def over_union(shared: float, first: float, second: float) -> Any:
     """The IoU, as float32, of two sizes that have `shared` in common."""
     return np.float32(min(shared / (first + second - shared), 1.0) if shared > 0 else 0.0)

@@ -37,7 +37,7 @@ def cell_at(scale: float, side: int, x: float, y: float) -> int:
 
 
 @kernel(inline="always")
-def wrap(side: int, column: int, row: int) -> int:
+def wrap(side: int, column: int, row: int) -> Any:
     """The cell at a column and row."""
     return np.uintp((column & side - 1) * side + (row & side - 1))
 

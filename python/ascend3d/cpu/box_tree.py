@@ -8,8 +8,8 @@ it: pruning by boxes changes no result.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 
+from ascend3d.cpu.jit import leading_zeros
 from ascend3d.cpu.lanes import (
     WIDTH,
     lane_numbers,
@@ -33,7 +33,7 @@ _AXIS_BITS = 10
 _CELLS = 1 << _AXIS_BITS
 _FEWEST_MEMBERS = WIDTH // 2
 # A cell number with two zero bits after each of its own: one axis's share of a Morton code.
-_SPREAD = sum((np.arange(_CELLS) >> bit & 1) << 3 * bit for bit in range(_AXIS_BITS))
+_SPREAD = np.sum([(np.arange(_CELLS) >> bit & 1) << 3 * bit for bit in range(_AXIS_BITS)], axis=0)
 
 
 class BoxTree(NamedTuple):
@@ -45,7 +45,7 @@ class BoxTree(NamedTuple):
     points: np.ndarray  # (leaves, 3, WIDTH): x, y, z
     boxes: np.ndarray  # (nodes, 6, WIDTH): each child's lowest x, y, z, then its highest
     first_child: np.ndarray  # (nodes,): a node's children are consecutive items
-    index: np.ndarray  # (items, WIDTH): a point's row in the cloud; for a child, its lowest row
+    rows: np.ndarray  # (items, WIDTH): a point's row in the cloud; for a child, its lowest row
     slot: np.ndarray  # (items,): parent item * WIDTH + lane
 
 
@@ -83,7 +83,7 @@ def box_distances(boxes: Box, box: Box) -> Any:
 
 
 @kernel
-def is_finite(x: float, y: float, z: float) -> bool:
+def is_finite(x: float, y: float, z: float) -> Any:
     return (abs(x) < INFINITY) & (abs(y) < INFINITY) & (abs(z) < INFINITY)
 
 
@@ -114,7 +114,7 @@ def build_tree(xyz: np.ndarray) -> BoxTree:
         for axis in range(3):
             store(points, (leaf * 3 + axis) * WIDTH, INFINITY)
         for lane in range(stops[leaf] - starts[leaf]):
-            row = np.uint32(order[starts[leaf] + lane])
+            row = np.uint32(order[starts[leaf] + lane])  # type: ignore[assignment]
             index[leaf, lane] = row
             for axis in range(3):
                 points[leaf, axis, lane] = xyz[row, axis]
@@ -200,7 +200,7 @@ def _sort_along_curve(xyz: np.ndarray, order: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _morton_keys(xyz: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> bool:
+def _morton_keys(xyz: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> Any:
     """Write `code << 32 | row` on a grid of cubes over the rows; False if they all coincide."""
     low_x = low_y = low_z = INFINITY
     high_x = high_y = high_z = -INFINITY

@@ -7,11 +7,8 @@ than the product. Numba keeps no two-dimensional tile in registers, so the tile 
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
+from ascend3d.cpu.jit import binding, cgutils, intrinsic, ir, types
 from ascend3d.cpu.parallel import kernel
 from ascend3d.cpu.prefetch import emit_prefetch
 

@@ -14,9 +14,8 @@ Rows are in NanoVDB's order. Only the nodes are ever sorted: all else is ranked 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
+from ascend3d.cpu.jit import intrinsic, types
 from ascend3d.cpu.parallel import kernel, parallel_for
 from ascend3d.cpu.prefetch import prefetch
 

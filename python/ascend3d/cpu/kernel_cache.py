@@ -15,12 +15,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numba
 import numpy as np
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
 
+from ascend3d.cpu.jit import CompileResult, NullCache, dumps, numba
 from ascend3d.files import atomic_write
 from ascend3d.toolchain import cache_directory, digest
 
@@ -56,7 +53,7 @@ class KernelCache(NullCache):
             codegen.magic_tuple(),
             sys.version,
             numba.__version__,
-            numba.config.BOUNDSCHECK,
+            numba.config.BOUNDSCHECK,  # type: ignore[attr-defined]
             np.__version__,
         )
         key = digest([repr(identity), dumps(captured), _source_digest(function.__module__)])

@@ -106,10 +106,10 @@ def _search(
         empty = where(centers[0] < INFINITY, load(best, 0), 0)
         for rank in range(len(best)):
             store(best, rank * WIDTH, empty)
-        if packets.index[packet, 0] != NO_POINT:
+        if packets.rows[packet, 0] != NO_POINT:
             _walk(tree, centers, k, best, gathered, path, turns)
         for lane in range(WIDTH):
-            row = packets.index[packet, lane]
+            row = packets.rows[packet, lane]
             for rank in range(0 if row == NO_POINT else k):
                 d2_bits[row, rank], idx[row, rank] = best[rank, lane] >> 32, best[rank, lane]
 

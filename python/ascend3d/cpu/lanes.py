@@ -10,11 +10,16 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import models, overload, register_model
+from ascend3d.cpu.jit import (
+    cgutils,
+    extending,
+    ir,
+    models,
+    overload,
+    register_model,
+    trailing_zeros,
+    types,
+)
 
 WIDTH = 16
 

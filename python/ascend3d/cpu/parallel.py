@@ -10,11 +10,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numba
 import torch
 
+from ascend3d.cpu.jit import numba
 from ascend3d.cpu.kernel_cache import KernelCache
 from ascend3d.forks import is_forked
+from ascend3d.interrupts import uninterrupted
 
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.py_object)
 
@@ -34,6 +35,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return partial(kernel, **options)
     dispatcher = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
     dispatcher._cache = KernelCache(function)
+    # Compiling imports more of Numba, and runs callbacks that would swallow a KeyboardInterrupt.
+    dispatcher.compile = uninterrupted()(dispatcher.compile)
     return dispatcher
 
 

@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from ascend3d.cpu.jit import cgutils, intrinsic, ir, types
 
 
 def emit_prefetch(builder: Any, pointer: Any, offset: int = 0) -> None:

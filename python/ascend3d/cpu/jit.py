@@ -1,0 +1,44 @@
+"""The package's only import of Numba and llvmlite. Other modules take their names from here.
+
+Their modules import each other in circles. Threads that enter at different modules, or a Ctrl-C on
+the way, leave them half loaded for the rest of the process.
+"""
+
+from typing import Any
+
+from ascend3d.interrupts import uninterrupted
+
+with uninterrupted():
+    import numba
+    from llvmlite import binding, ir
+    from numba import extending, types
+    from numba.core import cgutils
+    from numba.core.caching import NullCache
+    from numba.core.compiler import CompileResult
+    from numba.core.compiler_lock import global_compiler_lock
+    from numba.core.serialize import dumps
+    from numba.cpython.unsafe import numbers
+    from numba.extending import intrinsic, models, overload, register_model
+
+# Their own signatures are those of Numba's typing functions, not of the calls.
+leading_zeros: Any = numbers.leading_zeros
+trailing_zeros: Any = numbers.trailing_zeros
+
+__all__ = [
+    "CompileResult",
+    "NullCache",
+    "binding",
+    "cgutils",
+    "dumps",
+    "extending",
+    "global_compiler_lock",
+    "intrinsic",
+    "ir",
+    "leading_zeros",
+    "models",
+    "numba",
+    "overload",
+    "register_model",
+    "trailing_zeros",
+    "types",
+]
