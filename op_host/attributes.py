@@ -16,7 +16,7 @@ def as_int(name: str, value: Any) -> int:
     """Return `value` as an int of at most 64 bits, or raise an error that names it."""
     if isinstance(value, bool) or not isinstance(value, (int, Integral)):
         raise TypeError(f"{name} must be an int, got {value!r}")
-    if not -(2**63) <= value < 2**63:
+    if not -(2**63) <= int(value) < 2**63:
         raise ValueError(f"{name} must fit 64 bits, got {value}")
     return int(value)
 

@@ -1,5 +1,6 @@
 import contextlib
 import struct
+import tracemalloc
 
 import lzf
 import numpy as np
@@ -238,3 +239,15 @@ def test_a_binary_ply_cut_anywhere_in_its_faces_is_refused(tmp_path, order, name
         path.write_bytes(content[:-missing])
         with pytest.raises(ValueError, match="truncated"):
             read_points(path)
+
+
+def test_an_npy_header_of_absurd_length_allocates_nothing(tmp_path):
+    path = tmp_path / "cloud.npy"
+    path.write_bytes(b"\x93NUMPY\x02\x00\xff\xff\xff\xff{")
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="header is truncated"):
+            read_points(path)
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()

@@ -135,3 +135,8 @@ def test_the_plugin_runs_a_users_test_on_each_chip(pytester):
     pytester.makepyfile("def test_chip(soc):\n    assert soc.startswith('ascend')")
     pytester.runpytest_inprocess().assert_outcomes(passed=5)
     pytester.runpytest_inprocess("--soc", "ascend950").assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize(("soc", "other"), [("chosen", 1)])
+def test_the_plugin_leaves_a_soc_that_a_tuple_of_names_chooses(soc, other):
+    assert soc == "chosen"

@@ -4,6 +4,7 @@ Each module here is a subcommand, with `add_arguments(parser)` and `run(argument
 """
 
 import argparse
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Users' names may not fit the locale's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return arguments.run(arguments)
     except _REPORTED as error:

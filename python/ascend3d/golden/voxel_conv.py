@@ -31,7 +31,8 @@ def voxel_conv(
         for tap in np.ndindex(*kernel):
             first = dilations * tap
             window = map(slice, first, first + (size - 1) * strides + 1, strides)
-            under_tap = padded[(..., *window)].astype(np.float64)
+            leading = (slice(None),) * (padded.ndim - len(tap))
+            under_tap = padded[(*leading, *window)].astype(np.float64)
             y += filters[(..., *tap)] @ under_tap.reshape(images, groups, depth, size.prod())
         if bias is not None:
             y += bias.reshape(groups, -1, 1)

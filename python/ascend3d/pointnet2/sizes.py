@@ -48,13 +48,11 @@ def require_same_clouds(name: str, sizes: Counts, other_name: str, other_sizes: 
 def _as_vector(name: str, values: Counts | None) -> Tensor:
     if not isinstance(values, (Tensor, np.ndarray, list, tuple)):
         raise TypeError(f"{name} must hold one integer per cloud, got {values!r}")
-    if isinstance(values, (list, tuple)):
-        values = [
-            each if isinstance(each, Tensor) else as_int(f"each of {name}", each) for each in values
-        ]
-    elif isinstance(values, np.ndarray):
-        values = values.tolist()  # PyTorch refuses some strides and byte orders.
-    vector = values if isinstance(values, Tensor) else torch.tensor(values, device="cpu")
+    if isinstance(values, Tensor):
+        vector = values
+    else:
+        plain = [each.tolist() if hasattr(each, "tolist") else each for each in values]
+        vector = torch.tensor([as_int(f"each of {name}", each) for each in plain], device="cpu")
     if vector.dim() != 1 or vector.shape[0] == 0:
         raise ValueError(f"{name} must be (B,) with B at least 1, got {tuple(vector.shape)}")
     if vector.is_floating_point() or vector.is_complex() or vector.dtype == torch.bool:

@@ -9,6 +9,7 @@ import numpy as np
 import yaml
 from torch import Tensor
 
+from ascend3d.data.readers.arrays import checked_npy_header
 from ascend3d.files import atomic_write
 from ascend3d.memory import require_memory
 from ascend3d.op_host import find_operator
@@ -43,6 +44,7 @@ def _read_case(entry: Any, default_name: str, folder: Path) -> Case:
     for key in entry:
         if key not in _KEYS:
             raise ValueError(f"a key must be {one_of(_KEYS)}, got {key!r}")
+    entry = {key: value for key, value in entry.items() if value is not None}
     operator = find_operator(entry.get("operator", ""))
     if ("shapes" in entry) == ("files" in entry):
         raise ValueError("give either 'shapes' or 'files', with one entry per input")
@@ -78,7 +80,7 @@ def _read_shape(shape: Any) -> tuple[int, ...]:
 
 def _read_array(path: Path) -> np.ndarray:
     try:
-        # Mapped, so that a header which claims more than the file holds allocates nothing.
+        checked_npy_header(path)
         array = np.lib.format.open_memmap(path, mode="r")
     except ValueError as error:
         raise ValueError(f"{path} is not a whole .npy file of numbers: {error}") from error

@@ -4,6 +4,8 @@ A test that takes `soc` runs once for each chip, or for each `--soc` on the comm
 marked `npu` is skipped where there is no device.
 """
 
+import re
+
 import pytest
 
 from ascend3d.chips import SOCS
@@ -20,7 +22,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     marks = metafunc.definition.iter_markers("parametrize")
-    chosen_by_test = any("soc" in str(mark.args[0]).replace(",", " ").split() for mark in marks)
+    names = (mark.args[0] if mark.args else mark.kwargs["argnames"] for mark in marks)
+    chosen_by_test = any("soc" in re.findall(r"\w+", str(each)) for each in names)
     if "soc" in metafunc.fixturenames and not chosen_by_test:
         metafunc.parametrize("soc", metafunc.config.getoption("--soc") or SOCS)
 

@@ -35,7 +35,7 @@ def street_scene(seed: int = 0, beams: int = 64, steps: int = 1900) -> np.ndarra
 
 def _street_furniture(rng: np.random.Generator) -> np.ndarray:
     """The opposite corners of houses, parked cars, poles and traffic."""
-    things = []  # x, y, length, width, height
+    things: list[tuple[float, ...]] = []  # x, y, length, width, height
     for side in (-1, 1):
         for x in range(-66, 70, 19):
             things.append((x, side * rng.uniform(20, 30), rng.uniform(11, 16), 10, 9))
