@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from ascend3d.cpu.group_extremes import first_extreme_rows
-from ascend3d.sparse import JaggedTensor, jcat
-from ascend3d.sparse.segments import portable_extreme_rows
+from ascend3d.sparse import JaggedTensor, jcat, segments
 
 LENGTHS = [3, 0, 2, 4, 0]
 
@@ -96,13 +94,31 @@ def test_half_sums_do_not_stall_and_nan_wins():
     assert indices.jdata.tolist() == [1]
 
 
-@pytest.mark.parametrize("largest", [True, False])
-def test_a_devices_route_to_extremes_equals_the_cpus(largest):
+@pytest.mark.parametrize("reduce", ["amax", "amin"])
+@pytest.mark.parametrize("sources", [None, torch.arange(90) // 2])
+def test_a_devices_route_to_extremes_equals_the_cpus(reduce, sources, monkeypatch):
     torch.manual_seed(0)
     values, groups = torch.randint(3, (90, 20)).float(), torch.randint(30, (90,))
     values[torch.rand(90, 20) < 0.1] = torch.nan
-    arguments = values, groups, 32, largest
-    assert torch.equal(portable_extreme_rows(*arguments), first_extreme_rows(*arguments))
+
+    def run():
+        extremes, rows = segments.extreme_groups(
+            values.requires_grad_(), groups, 32, reduce, -7, sources
+        )
+        gradient = torch.autograd.grad(extremes.sum(), values)
+        return extremes, gradient, rows if sources is None else None
+
+    expected = run()
+    monkeypatch.setattr(segments, "is_readable", lambda _: False)
+    torch.testing.assert_close(run(), expected, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("members", [3, 40])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.int32])
+def test_sums_of_few_members_and_of_many(members, dtype):
+    jagged = JaggedTensor([torch.full((n, 1), 3000, dtype=dtype) for n in range(members)])
+    assert jagged.jmean().jdata.flatten().tolist() == [0] + [3000] * (members - 1)
+    assert jagged.jsum().jdata[:3].flatten().tolist() == [0, 3000, 6000]
 
 
 def test_gradients():

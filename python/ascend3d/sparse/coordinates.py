@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ascend3d.compiling import uncompiled
+from ascend3d.cpu.locate_points import locate_points
 from ascend3d.sparse.jagged import JaggedTensor, as_jagged
 from ascend3d.sparse.topology import require_in_range
 
@@ -93,16 +94,24 @@ class Frames:
 
     def locate(self, name: str, points: JaggedTensor, rounding: float = 0.5) -> np.ndarray:
         """The voxel `floor(to_grid(p) + rounding)` of each point, as int32 (N, 4)."""
-        points = points.detach().cpu()
-        ijk = self.to_grid(points)
-        ijk.jdata.add_(rounding).floor_()
-        require_finite(name, points, ijk.jdata)
-        return to_voxels(f"the voxel of one of {name}", ijk)
+        values = points.jdata.to("cpu", torch.promote_types(points.dtype, torch.float32))
+        plain = np.ascontiguousarray(values.numpy(force=True))
+        scales, shifts = self._scale_and_shift().astype(plain.dtype)
+        voxels = locate_points(plain, np.array(points.lshape, np.int64), scales, shifts, rounding)
+        if voxels is None:
+            ijk = self.to_grid(points.jagged_like(values.detach())).jdata.add(rounding).floor()
+            require_finite(name, points, ijk)
+            require_in_range(f"the voxel of one of {name}", ijk.min().item(), ijk.max().item())
+        assert voxels is not None
+        return voxels
+
+    def _scale_and_shift(self) -> np.ndarray:
+        return np.array([1 / self.sizes, -self.origins / self.sizes])
 
     @uncompiled
     def _terms(self, rows: JaggedTensor) -> tuple[Tensor, Tensor, Tensor]:
         dtype = torch.promote_types(rows.dtype, torch.float32)
-        terms = np.stack([1 / self.sizes, -self.origins / self.sizes])
+        terms = self._scale_and_shift()
         shared = (terms == terms[:, :1]).all()
         both = torch.from_numpy(terms).to(dtype).to(rows.device)
         scale, shift = both[:, :1] if shared else both.index_select(1, rows.batch)

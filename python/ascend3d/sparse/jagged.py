@@ -11,7 +11,7 @@ from torch import Tensor
 from ascend3d.data.offsets import batch2offset, offset2batch, offset2bincount
 from ascend3d.op_host.attributes import as_int
 from ascend3d.ops.registration import require_tensor
-from ascend3d.sparse.segments import extreme_groups, mean_groups, per_row, sum_groups
+from ascend3d.sparse.segments import extreme_groups, mean_groups, per_row, sum_groups, sum_members
 
 
 def select_members(index: Any, count: int) -> list[int]:
@@ -224,12 +224,16 @@ class JaggedTensor:
         """Sum along `dim`. Along 0, each member becomes one row, of zeros if it was empty."""
         if self._is_trailing(dim):
             return self.jagged_like(self.jdata.sum(dim, keepdim))
+        if self._has_long_members():
+            return self._one_row_each(sum_members(self.jdata, self.lshape, mean=False))
         return self._one_row_each(sum_groups(self.jdata, self.batch, len(self)))
 
     def jmean(self, dim: int = 0, keepdim: bool = False) -> "JaggedTensor":
         """Average along `dim`. Along 0, each member becomes one row, of zeros if it was empty."""
         if self._is_trailing(dim):
             return self.jagged_like(self.jdata.mean(dim, keepdim))
+        if self._has_long_members():
+            return self._one_row_each(sum_members(self.jdata, self.lshape, mean=True))
         return self._one_row_each(mean_groups(self.jdata, self.batch, len(self)))
 
     def jmax(self, dim: int = 0, keepdim: bool = False) -> tuple["JaggedTensor", "JaggedTensor"]:
@@ -248,8 +252,14 @@ class JaggedTensor:
             values, indices = getattr(self.jdata, name)(dim, keepdim)
             return self.jagged_like(values), self.jagged_like(indices)
         values, rows = extreme_groups(self.jdata, self.batch, len(self), f"a{name}")
-        indices = (rows - per_row(self.joffsets[:-1], rows)).clamp(min=-1)
+        indices = (rows - per_row(self.joffsets[:-1], rows)).masked_fill(
+            rows == len(self.jdata), -1
+        )
         return self._one_row_each(values), self._one_row_each(indices)
+
+    def _has_long_members(self) -> bool:
+        """Whether a reduction per member beats one scatter of all rows."""
+        return 0 < len(self) <= 8 + len(self.jdata) // 256
 
     def _is_trailing(self, dim: int) -> bool:
         rank = self.jdata.dim()

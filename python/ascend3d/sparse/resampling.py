@@ -34,11 +34,11 @@ def max_pool(
     Stride 0 means `pool_factor`, and the coarse grid is by default `coarsened_grid(stride)`.
     The first maximum in i, j, k order takes the gradient. An empty window gives `empty`.
     """
-    values, outputs, coarse, _ = _windows(self, pool_factor, data, stride, coarse_grid)
+    values, pairs, coarse, _ = _windows(self, pool_factor, data, stride, coarse_grid)
     as_float("empty", empty)
     if not (values.is_floating_point() or values.is_complex()):
         empty = max(empty, torch.iinfo(values.dtype).min if values.dtype != torch.bool else 0)
-    pooled, _ = extreme_groups(values, outputs, coarse.total_voxels, "amax", empty)
+    pooled, _ = extreme_groups(values, pairs[:, 1], coarse.total_voxels, "amax", empty, pairs[:, 0])
     return coarse.jagged_like(pooled), coarse
 
 
@@ -51,7 +51,8 @@ def avg_pool(
     coarse_grid: GridBatch | None = None,
 ) -> tuple[JaggedTensor, GridBatch]:
     """As `max_pool`, but the sum divided by the whole window's volume."""
-    values, outputs, coarse, volume = _windows(self, pool_factor, data, stride, coarse_grid)
+    values, pairs, coarse, volume = _windows(self, pool_factor, data, stride, coarse_grid)
+    values, outputs = values.index_select(0, pairs[:, 0]), pairs[:, 1].long()
     return coarse.jagged_like(sum_groups(values, outputs, coarse.total_voxels, volume)), coarse
 
 
@@ -110,12 +111,11 @@ def clip(
 def _windows(
     grid: GridBatch, pool_factor: PerAxis, data: Rows, stride: PerAxis, coarse: GridBatch | None
 ) -> tuple[Tensor, Tensor, GridBatch, int]:
-    """The rows in all windows, the window of each, the coarse grid and a window's volume."""
+    """The features, each pair of a row and its window, the coarse grid and a window's volume."""
     values = grid.checked_rows("data", data).jdata
     factor = per_axis("pool_factor", pool_factor, 1)
     steps = tuple(s or f for s, f in zip(per_axis("stride", stride, 0), factor, strict=True))
     coarse = grid.coarsened_grid(steps) if coarse is None else coarse
     grid._require_partner("coarse_grid", coarse)
     table = grid.topology.table_to(coarse.topology, Geometry(factor, steps))
-    inputs, outputs = table.tensors(values.device)[0].unbind(1)
-    return values.index_select(0, inputs), outputs.long(), coarse, math.prod(factor)
+    return values, table.tensors(values.device)[0], coarse, math.prod(factor)

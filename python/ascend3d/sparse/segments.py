@@ -5,10 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from ascend3d.compiling import uncompiled
-from ascend3d.cpu.group_extremes import first_extreme_rows
-
-_cpu_extreme_rows = uncompiled(first_extreme_rows)
+from ascend3d.cpu.group_extremes import GroupExtremes
+from ascend3d.ops.index_range import is_readable
 
 
 def per_row(vector: Tensor, like: Tensor) -> Tensor:
@@ -29,13 +27,12 @@ def sum_groups(
 
     Half types are summed in float32, and integers in int64.
     """
-    is_exact = not (values.is_floating_point() or values.is_complex())
-    wide = torch.int64 if is_exact else torch.promote_types(values.dtype, torch.float32)
+    wide = _sum_dtype(values)
     sums = values.new_zeros((count, *values.shape[1:]), dtype=wide)
     sums = sums.index_add(0, groups, values.to(wide))
     if over is not None:
         sums = sums / (per_row(over, sums) if isinstance(over, Tensor) else over)
-    return sums if is_exact else sums.to(values.dtype)
+    return sums if _is_exact(values) else sums.to(values.dtype)
 
 
 def mean_groups(values: Tensor, groups: Tensor, count: int) -> Tensor:
@@ -43,27 +40,53 @@ def mean_groups(values: Tensor, groups: Tensor, count: int) -> Tensor:
     return sum_groups(values, groups, count, torch.bincount(groups, minlength=count).clamp(min=1))
 
 
-def extreme_groups(
-    values: Tensor, groups: Tensor, count: int, reduce: str, empty: float = 0
-) -> tuple[Tensor, Tensor]:
-    """The "amax" or "amin" of each group, and the first row that holds it, or -1 for an empty one.
+def sum_members(values: Tensor, lengths: list[int], mean: bool) -> Tensor:
+    """`sum_groups` or `mean_groups` for consecutive groups, at one reduction each."""
+    rows = torch.stack([part.sum(0, dtype=_sum_dtype(values)) for part in values.split(lengths)])
+    if mean:
+        rows = rows / per_row(rows.new_tensor([max(length, 1) for length in lengths]), rows)
+    return rows if _is_exact(values) else rows.to(values.dtype)
 
-    That row alone takes the gradient. A NaN wins, as in `torch.max`.
+
+def extreme_groups(
+    values: Tensor,
+    groups: Tensor,
+    count: int,
+    reduce: str,
+    empty: float = 0,
+    sources: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The "amax" or "amin" of each group, and the first row that holds it, or N for an empty one.
+
+    That row alone takes the gradient. A NaN wins, as in `torch.max`. With `sources`, the rows in
+    `groups` are `values[sources]`, and only the extremes are meant to be used.
     """
     if values.is_complex():
         raise TypeError(f"data must be real to have a maximum or minimum, got {values.dtype}")
-    width = math.prod(values.shape[1:])
-    find = _cpu_extreme_rows if values.is_cpu else portable_extreme_rows
-    rows = find(values.reshape(len(values), width), groups, count, reduce == "amax")
-    rows = rows.view(count, *values.shape[1:])
-    padded = torch.cat([values, values.new_full((1, *values.shape[1:]), empty)])
-    return padded.gather(0, rows), rows.masked_fill(rows == len(values), -1)
+    shape = count, *values.shape[1:]
+    flat = values.reshape(len(values), math.prod(shape[1:]))
+    if is_readable(values):
+        sources = torch.arange(len(values), device="cpu") if sources is None else sources
+        wide = flat.to(_sum_dtype(values))
+        extremes, rows = GroupExtremes.apply(wide, sources, groups, count, reduce == "amax", empty)
+        return extremes.view(shape).to(values.dtype), rows.view(shape)
+    flat = flat if sources is None else flat.index_select(0, sources)
+    rows = _first_extreme_rows(flat, groups.long(), count, reduce)
+    padded = torch.cat([flat, flat.new_full((1, flat.shape[1]), empty)])
+    return padded.gather(0, rows).view(shape), rows.view(shape)
 
 
-def portable_extreme_rows(values: Tensor, groups: Tensor, count: int, largest: bool) -> Tensor:
-    """`first_extreme_rows` for any device."""
+def _is_exact(values: Tensor) -> bool:
+    return not (values.is_floating_point() or values.is_complex())
+
+
+def _sum_dtype(values: Tensor) -> torch.dtype:
+    return torch.int64 if _is_exact(values) else torch.promote_types(values.dtype, torch.float32)
+
+
+def _first_extreme_rows(values: Tensor, groups: Tensor, count: int, reduce: str) -> Tensor:
     shape, plain = (count, values.shape[1]), values.detach()
-    index, reduce = groups[:, None].expand_as(values), "amax" if largest else "amin"
+    index = groups[:, None].expand_as(values)
     best = plain.new_zeros(shape).scatter_reduce(0, index, plain, reduce, include_self=False)
     wins = (plain == best.index_select(0, groups)) | plain.isnan()
     numbers = torch.arange(len(values), device=values.device)[:, None]
