@@ -75,7 +75,6 @@ def export_onnx(network: nn.Module, job: Job, path: Path) -> None:
             input_names=["voxels", "voxel_num_points", "voxel_coords"],
             output_names=outputs,
             opset_version=ATC_NEWEST_OPSET,
-            dynamo=True,
             external_data=False,
             verbose=False,
         )

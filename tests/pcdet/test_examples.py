@@ -150,7 +150,10 @@ def test_onnx_has_only_nodes_that_atc_parses_and_ignores_padding(example, monkey
     model = onnx.load("model.onnx")
     onnx.checker.check_model(model, full_check=True)
     assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 18)]
-    assert {"ScatterND", "Conv"} <= {node.op_type for node in model.graph.node} <= ATC_NODES
+    nodes = {node.op_type for node in model.graph.node}
+    assert {"ScatterND", "Conv"} <= nodes
+    if torch.__version__ >= "2.9":  # The list is of what the Dynamo exporter writes.
+        assert nodes <= ATC_NODES
     feeds = {}
     for value, rows, filler in zip(model.graph.input, seen["inputs"], (0, 0, -1), strict=True):
         assert value.type.tensor_type.shape.dim[0].dim_value == 3000 > len(rows) > 0

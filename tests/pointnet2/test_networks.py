@@ -122,6 +122,10 @@ class BallQuery(OpRun):
 @pytest.mark.parametrize("dynamo", [True, False])
 def test_the_onnx_model_computes_the_same_on_another_cloud(network, dynamo, tmp_path):
     model, path = network().eval(), tmp_path / "model.onnx"
+    if dynamo and torch.__version__ < "2.8":
+        pytest.skip("this Dynamo exporter does not tell the model that it is being exported")
+    if np.__version__ < "2":
+        pytest.skip("ONNX's reference evaluator gathers from at most 32 elements on NumPy 1")
     if dynamo:
         options = {"dynamic_shapes": [{1: torch.export.Dim.DYNAMIC}]}
     else:

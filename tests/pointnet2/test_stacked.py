@@ -146,3 +146,16 @@ def test_nothing_but_the_sizes_is_read_on_the_host():
     ):
         grouped = pointnet2.grouping_operation(xyz, idx)
         assert (grouped.shape, grouped.device) == ((8, 3, 4), xyz.device)
+
+
+def test_a_devices_finite_padding_gives_the_same_results(monkeypatch):
+    xyz, offset = make("lattice", 0, 18), [5, 11, 18]
+
+    def search():
+        ends = {"offset": offset, "new_offset": offset}
+        return pointnet2.ball_query(0, 1e30, 9, xyz, xyz, **ends), pointnet2.knn(9, xyz, **ends)
+
+    expected, far = search(), stacked._nowhere(xyz.to("meta"))
+    assert far < float("inf")
+    monkeypatch.setattr(stacked, "_nowhere", lambda _: far)
+    torch.testing.assert_close(search(), expected)

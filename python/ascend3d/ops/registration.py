@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend3d.compiling import uncompiled
 from ascend3d.framework.torchair_hook import attach_converter
 from ascend3d.memory import require_memory
 from ascend3d.op_host.attributes import REQUIRED, Attribute
@@ -46,8 +47,9 @@ def register(operator: Operator, *, autocast: bool = False) -> Callable[..., Any
     """
     LIBRARY.define(_schema(operator), tags=(torch.Tag.pt2_compliant_tag,))
     overload = getattr(torch.ops.ascend3d, operator.name).default
-    LIBRARY.impl(operator.name, _kernel(operator, _resolve_real, _run_on_host), "CPU")
-    LIBRARY.impl(operator.name, _kernel(operator, _resolve_real, _run_on_npu), "PrivateUse1")
+    # Where a graph breaks at the call, Dynamo goes on to trace the kernel that it reaches.
+    for execute, key in ((_run_on_host, "CPU"), (_run_on_npu, "PrivateUse1")):
+        LIBRARY.impl(operator.name, uncompiled(_kernel(operator, _resolve_real, execute)), key)
     fake = _kernel(operator, _resolve_symbolic, _allocate)
     torch.library.register_fake(overload, fake, lib=LIBRARY)
     attach_converter(operator, overload)
@@ -60,7 +62,7 @@ def register(operator: Operator, *, autocast: bool = False) -> Callable[..., Any
 
     def call(*arguments: Any) -> Any:
         positional, keywords = [], {}
-        for port, tensor in zip(inputs, arguments, strict=False):
+        for port, tensor in zip(inputs, arguments[: len(inputs)], strict=True):
             if tensor is not None or not port.optional:
                 require_tensor(port.name, tensor)
             positional.append(tensor)

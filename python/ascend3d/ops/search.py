@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend3d.compiling import uncompiled
 from ascend3d.framework.torchair_hook import attach_inlined
 from ascend3d.ops.registration import LIBRARY, is_exporting_onnx
 
@@ -34,7 +35,7 @@ def register_search(
         check(*arguments)
         return built_in(*arguments)
 
-    LIBRARY.impl(name, on_cpu, "CPU")
+    LIBRARY.impl(name, uncompiled(on_cpu), "CPU")
     LIBRARY.impl(name, elsewhere, "CompositeExplicitAutograd")
     torch.library.register_fake(overload, allocate, lib=LIBRARY)
     attach_inlined(overload, built_in)

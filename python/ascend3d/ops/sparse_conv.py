@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend3d.compiling import uncompiled
 from ascend3d.op_host.sparse_conv.declaration import OPERATOR
 from ascend3d.op_kernel.sparse_conv import BLOCK_ROWS
 from ascend3d.ops.registration import LIBRARY, register
@@ -68,6 +69,7 @@ def portable_gradients(
     return grad_features.to(features.dtype), grad_weight
 
 
+@uncompiled
 def _cpu_gradients(*arguments: Any) -> tuple[Tensor, Tensor]:
     from ascend3d.cpu.sparse_conv import gradients
 

@@ -1,6 +1,6 @@
 """Stacked clouds of unequal size, carried on the dense operators.
 
-Clouds are padded with NaN, which no search ever finds. Only clouds of similar size share a batch,
+Clouds are padded with points that no search ever finds. Only clouds of similar size share a batch,
 so that padding at most doubles one. The sizes are read on the host.
 """
 
@@ -14,6 +14,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
+from ascend3d.compiling import uncompiled
+from ascend3d.op_host.shapes import FLOAT32_MAX
 from ascend3d.ops.ball_query import ball_query
 from ascend3d.ops.furthest_point_sample import furthest_point_sample
 from ascend3d.ops.knn import nearest_neighbours
@@ -22,6 +24,7 @@ from ascend3d.ops.point_arguments import as_size
 Sizes = Sequence[int]
 
 
+@uncompiled
 def stacked_ball_query(
     xyz: Tensor,
     sizes: Sizes,
@@ -36,13 +39,14 @@ def stacked_ball_query(
 
     def query(members: list[int]) -> Tensor:
         # With a point in front that never hits, only an empty ball gives index 0.
-        points = pad(_padded(clouds, members).transpose(1, 2), (1, 0), value=math.nan)
+        points = pad(_padded(clouds, members).transpose(1, 2), (1, 0), value=_nowhere(xyz))
         balls = _padded(centers, members).transpose(0, 1)
         return ball_query(points, balls, min_radius, max_radius, sample_num).transpose(0, 1)
 
     return _in_batches(query, sizes, center_sizes) - 1
 
 
+@uncompiled
 def stacked_furthest_point_sample(xyz: Tensor, sizes: Sizes, sample_sizes: Sizes) -> Tensor:
     """(sum M,) rows of `xyz`."""
     for cloud, (size, wanted) in enumerate(zip(sizes, sample_sizes, strict=True)):
@@ -54,11 +58,18 @@ def stacked_furthest_point_sample(xyz: Tensor, sizes: Sizes, sample_sizes: Sizes
 
     def sample(members: list[int]) -> Tensor:
         most = max(sample_sizes[cloud] for cloud in members)
-        return furthest_point_sample(_padded(clouds, members), most)
+        points = _padded(clouds, members)
+        if len(members) > 1:
+            # A copy of the first point is never picked: index 0 wins the tie.
+            ends = torch.tensor([sizes[cloud] for cloud in members], device=xyz.device)
+            is_real = torch.arange(points.shape[1], device=xyz.device) < ends[:, None]
+            points = torch.where(is_real[..., None], points, points[:, :1])
+        return furthest_point_sample(points, most)
 
     return to_rows(_in_batches(sample, sizes, sample_sizes), sizes, sample_sizes)
 
 
+@uncompiled
 def stacked_nearest_neighbours(
     xyz: Tensor, sizes: Sizes, center_xyz: Tensor, center_sizes: Sizes, k: int
 ) -> tuple[Tensor, Tensor]:
@@ -82,10 +93,15 @@ def to_rows(local: Tensor, sizes: Sizes, local_sizes: Sizes) -> Tensor:
     return torch.where(local < 0, local, local + starts.view(-1, *[1] * (local.dim() - 1)))
 
 
+def _nowhere(xyz: Tensor) -> float:
+    """A coordinate whose squared distance is not finite. The 310P and the 910 have no NaN."""
+    return math.nan if xyz.is_cpu else FLOAT32_MAX
+
+
 def _padded(clouds: Sequence[Tensor], members: list[int]) -> Tensor:
     if len(members) == 1:
         return clouds[members[0]].unsqueeze(0)
-    return pad_sequence([clouds[each] for each in members], True, math.nan)
+    return pad_sequence([clouds[each] for each in members], True, _nowhere(clouds[0]))
 
 
 def _in_batches(run: Callable[[list[int]], Tensor], sizes: Sizes, result_sizes: Sizes) -> Tensor:
