@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ascend3d import toolchain
+from ascend3d.interrupts import uninterrupted
 from ascend3d.op_kernel.program import Program
 
 DSL_VERSION = "0.7.1"
@@ -49,6 +50,8 @@ def lower(program: Program) -> Lowered:
     """Translate a program to Ascend C. This needs no CANN, and is safe from several threads."""
     require_dsl()
 
+    # On Ctrl-C the DSL throws a C++ exception through Python's frames, past every `finally`.
+    @uninterrupted()
     def build(folder: Path) -> None:
         from ascend3d.op_kernel import dsl
 
@@ -62,6 +65,7 @@ def lower(program: Program) -> Lowered:
     return Lowered(**stored | {"python_lines": lines})
 
 
+@uninterrupted()
 def compile_for_device(program: Program) -> Callable[..., Any]:
     """Compile a program with CANN's compiler; the result takes the program's `npu` tensors."""
     require_dsl()

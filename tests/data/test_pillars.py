@@ -57,3 +57,13 @@ def test_shapes_on_a_device_do_not_depend_on_values():
 def test_wrong_cells_are_errors(row, message):
     with pytest.raises(ValueError, match=message):
         scatter_pillars(torch.ones(2, 3), torch.tensor([[1, 0, 2, 3], row]), 2, (5, 4, 1))
+
+
+def test_a_full_size_map_is_zero_elsewhere_and_passes_gradients():
+    features = torch.tensor([[1.0] * 64, [2.0] * 64], requires_grad=True)
+    canvas = scatter_pillars(
+        features, torch.tensor([[0, 0, 5, 7], [-1, 0, 0, 0]]), 1, (432, 496, 1)
+    )
+    assert canvas.sum() == canvas[0, :, 5, 7].sum() == 64
+    canvas.sum().backward()
+    assert features.grad[:, 0].tolist() == [1, 0]

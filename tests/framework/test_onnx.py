@@ -48,6 +48,8 @@ INPUTS = torch.rand(1, 16, 3), torch.rand(1, 4, 9, 9), torch.rand(2, 4, 3, 3)
 
 
 def exported(folder, module, inputs, **options):
+    if torch.__version__ < "2.8" and (options.get("dynamo") or "dynamic_shapes" in options):
+        pytest.skip("this Dynamo exporter does not tell the model that it is being exported")
     torch.onnx.export(module.eval(), inputs, folder / "model.onnx", verbose=False, **options)
     model = onnx.load(folder / "model.onnx")
     onnx.checker.check_model(model, full_check=True)

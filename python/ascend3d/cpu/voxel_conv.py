@@ -8,9 +8,10 @@ arithmetic does.
 import math
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
+
+from ascend3d.memory import host_zeros
 
 _SLAB_ELEMENTS = 1 << 20
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -71,8 +72,7 @@ def voxel_conv(
     if per_image * len(x) <= 4 * budget:
         return convolve(x, padding).to(x.dtype, memory_format=torch.contiguous_format).contiguous()
 
-    # NumPy asks for huge pages, which PyTorch does not.
-    y = torch.from_numpy(np.empty((len(x), len(weight), *size), f"i{x.itemsize}")).view(x.dtype)
+    y = host_zeros((len(x), len(weight), *size), x.dtype)
     images, rows = max(budget // per_image, 1), max(size[0] * budget // per_image, 1)
     for image in range(0, len(x), images):
         for row in range(0, size[0], rows):

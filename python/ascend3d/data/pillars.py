@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ascend3d.data.arguments import as_count
-from ascend3d.memory import require_memory
+from ascend3d.memory import host_zeros, require_memory
 from ascend3d.ops.registration import require_tensor
 
 
@@ -62,9 +62,10 @@ def scatter_pillars(
         size = batch_size * channels * volume * features.element_size()
         require_memory(size, f"a map with batch_size {batch_size} and grid_size {nx} x {ny} x {nz}")
         # Writing columns in place saves transposing a map that is mostly zeros.
-        real = sample >= 0
-        canvas = features.new_zeros(batch_size, channels, volume)
-        canvas[sample[real], :, cell[real]] = features[real]
+        if count and sample.min() < 0:
+            sample, cell, features = (each[sample >= 0] for each in (sample, cell, features))
+        canvas = host_zeros((batch_size, channels, volume), features.dtype)
+        canvas[sample, :, cell] = features
     else:
         # A device moves whole rows best. Each padding row gets a spare row of its own.
         cells = batch_size * volume
@@ -78,15 +79,16 @@ def scatter_pillars(
 def _check_cells(coords: torch.Tensor, limits: tuple[int, int, int, int]) -> None:
     values = coords.detach().double().numpy()
     rows = np.flatnonzero(~(values[:, 0] < 0))
-    cells = values[rows]
-    valid = ((cells >= 0) & (cells < limits) & (cells == np.floor(cells))).all(axis=1)
+    cells = values.take(rows, axis=0).T.copy()
+    bounds = np.array(limits)[:, None]
+    valid = ((cells >= 0) & (cells < bounds) & (cells == np.floor(cells))).all(axis=0)
     if not valid.all():
         row = rows[valid.argmin()]
         raise ValueError(
             f"coords must be whole (sample, z, y, x) below {limits}, "
             f"got coords[{row}] = {coords[row].tolist()}"
         )
-    keys = np.sort(np.ravel_multi_index(tuple(cells.astype(np.int64).T), np.maximum(limits, 1)))
+    keys = np.sort(np.ravel_multi_index(tuple(cells.astype(np.int64)), np.maximum(limits, 1)))
     if (repeated := keys[1:][keys[1:] == keys[:-1]]).size:
         cell = [int(index) for index in np.unravel_index(repeated[0], limits)]
         raise ValueError(f"coords must name each cell once, got {cell} more than once")

@@ -15,8 +15,8 @@ from ascend3d.ops.voxel_conv import voxel_conv
 _MOST_POINTS = 150_000  # The golden model is slow.
 _CENTERS = 512
 _SAMPLES = 32
-_MAP_SIDE = 432  # PointPillars' width.
 _HEIGHT_SLICES = 16
+_CELLS = (432, 432, _HEIGHT_SLICES)  # As wide as PointPillars' map.
 _FILTERS = 32
 _MARGIN = 0.05
 
@@ -57,7 +57,7 @@ def run_pipeline(scan: np.ndarray, soc: str) -> Result:
 
     batch = collate([sample])
     density = torch.from_numpy(batch["voxel_num_points"]).float().log1p()[:, None]
-    bev = scatter_pillars(density, torch.from_numpy(batch["voxel_coords"]), 1, processor.grid_size)
+    bev = scatter_pillars(density, torch.from_numpy(batch["voxel_coords"]), 1, _CELLS)
     features, convolution = check_operator(soc, voxel_conv, bev.half(), *_filters(), padding=1)
 
     return Result(
@@ -80,12 +80,11 @@ def _view(scan: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _processor(size: np.ndarray) -> DataProcessor:
-    cells = (_MAP_SIDE, _MAP_SIDE, _HEIGHT_SLICES)
     steps = [
         {"NAME": "mask_points_and_boxes_outside_range", "REMOVE_OUTSIDE_BOXES": True},
         {
             "NAME": "transform_points_to_voxels",
-            "VOXEL_SIZE": (size / cells).tolist(),
+            "VOXEL_SIZE": (size / _CELLS).tolist(),
             "MAX_POINTS_PER_VOXEL": 8,
             "MAX_NUMBER_OF_VOXELS": {"train": _MOST_POINTS, "test": _MOST_POINTS},
         },

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 
 from ascend3d.chips import Chip
-from ascend3d.interrupts import uninterrupted
 from ascend3d.op_host.declaration import Problem
 from ascend3d.op_host.plan import Plan, plan_for
 from ascend3d.op_kernel.lowering import Lowered, lower, require_dsl
@@ -110,8 +109,7 @@ def _type_of(argument: Argument) -> TensorType:
     return TensorType(tuple(typed.shape), str(typed.dtype).removeprefix("torch."))
 
 
-# On Ctrl-C the DSL throws a C++ exception through Python's frames, past every `finally`.
-_lower_once = functools.lru_cache(maxsize=256)(uninterrupted()(lower))
+_lower_once = functools.lru_cache(maxsize=256)(lower)
 
 
 def _compiled(program: Program, chip: Chip, name: str | None) -> tuple[CompiledKernel, int]:
