@@ -20,6 +20,7 @@ def _call_on_side_stream(name, dtype):
     """Call on npu:1 while npu:0 is current. Returns what reached the device, and the stream."""
     tensors, attributes = small_call(name, dtype=dtype)
     moved = [tensor.to("npu:1") for tensor in tensors]
+    torch.npu.synchronize("npu:1")  # Moving a strided tensor queues a copy.
     stream = torch.npu.Stream("npu:1")
     with torch.npu.stream(stream), torch.npu.device(0):
         EVENTS.clear()

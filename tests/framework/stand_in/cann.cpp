@@ -101,6 +101,7 @@ int aclrtCreateStreamWithConfig(void** stream, uint32_t, uint32_t) { return NewH
 int aclrtSynchronizeStream(void*) { return Synchronise(); }
 int aclrtSynchronizeStreamWithTimeout(void*, int) { return Synchronise(); }
 int aclrtSynchronizeDevice() { return Synchronise(); }
+int aclrtSynchronizeDeviceWithTimeout(int) { return Synchronise(); }
 int aclrtGetMemInfo(int, size_t* free, size_t* total) { return *free = *total = size_t{1} << 32, 0; }
 int aclrtMalloc(void** memory, size_t bytes, int) { return posix_memalign(memory, 512, bytes); }
 int aclrtMallocAlign32(void** memory, size_t bytes, int) { return posix_memalign(memory, 512, bytes); }
@@ -126,9 +127,4 @@ ACLNN(Convolution,
       (Object x, Object weight, Object bias, Object stride, Object padding, Object dilation, bool, Object,
        int64_t groups, Object y, int8_t),
       (x, weight, bias, stride, padding, dilation, groups, y))
-
-// The signatures that CANN's op_build derives from our OpDefs: inputs, attributes, outputs.
-ACLNN(Ascend3dBallQuery, (Object xyz, Object centers, double inner, double outer, int64_t samples, Object idx),
-      (xyz, centers, inner, outer, samples, idx))
-ACLNN(Ascend3dFurthestPointSample, (Object xyz, int64_t count, Object idx), (xyz, count, idx))
 }

@@ -22,7 +22,7 @@ from ascend3d.chips import SOCS
 from ascend3d.framework.device import device_chip
 from ascend3d.framework.ge_types import DTYPE_NAMES
 from ascend3d.framework.project import MANIFEST, source_digest
-from ascend3d.op_host import find_operator
+from ascend3d.op_host import find_operator, operators
 from tests.framework.wheel import side_folder, torch_npu_folder
 
 SOURCE = Path(__file__).with_suffix(".cpp")
@@ -74,8 +74,14 @@ BUILT_IN = {
 def _run_our_operator(name, *arguments):
     operator = find_operator(name.removeprefix("Ascend3d"))
     assert all(each.is_contiguous() for each in arguments if isinstance(each, torch.Tensor))
+    inputs, outputs = len(operator.inputs), len(operator.outputs)
+    names = (attribute.name for attribute in operator.attributes)
+    attributes = dict(zip(names, arguments[inputs:-outputs], strict=True))
     with ascend3d.simulate(device_chip()):
-        arguments[-1].copy_(getattr(torch.ops.ascend3d, operator.name)(*arguments[:-1]))
+        results = getattr(torch.ops.ascend3d, operator.name)(*arguments[:inputs], **attributes)
+    results = results if outputs > 1 else [results]
+    for output, result in zip(arguments[-outputs:], results, strict=True):
+        output.copy_(result)
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int, ctypes.c_void_p)
@@ -93,6 +99,21 @@ def _compute(text, device, stream):
     return 0
 
 
+def _our_signatures():
+    """What CANN's op_build derives from our OpDefs: inputs, attributes, outputs."""
+    lines = []
+    for operator in (each for each in operators() if each.kernel.language == "ascendc"):
+        kinds = [
+            *["Object"] * len(operator.inputs),
+            *({"float": "double", "int": "int64_t"}[each.kind] for each in operator.attributes),
+            *["Object"] * len(operator.outputs),
+        ]
+        declared = ", ".join(f"{kind} a{number}" for number, kind in enumerate(kinds))
+        passed = ", ".join(f"a{number}" for number in range(len(kinds)))
+        lines.append(f"ACLNN(Ascend3d{operator.type_name}, ({declared}), ({passed}))\n")
+    return f'extern "C" {{\n{"".join(lines)}}}\n'
+
+
 def _build(folder):
     """Every other function that torch_npu links or looks up reports success."""
     package = torch_npu_folder()
@@ -104,7 +125,8 @@ def _build(folder):
         names.update(re.findall(r"aclError\s+(acl\w+)\(", declared))
     defaults = (f'extern "C" [[gnu::weak]] long {name}() {{ return 0; }}\n' for name in names)
     (folder / "defaults.cpp").write_text("".join(defaults))
-    links = {"ascendcl": [SOURCE, "defaults.cpp", "-Wall", "-Werror"]}
+    (folder / "ours.cpp").write_text(SOURCE.read_text() + _our_signatures())
+    links = {"ascendcl": ["ours.cpp", "defaults.cpp", "-Wall", "-Werror"]}
     links |= {alias: ["-Wl,--no-as-needed", "libascendcl.so"] for alias in ALIASES}
     for name, parts in links.items():
         output = ["-shared", "-fPIC", f"-Wl,-soname,lib{name}.so", "-o", f"lib{name}.so"]
