@@ -79,7 +79,7 @@ def _all_below(columns: np.ndarray, size: int) -> bool:
     highest = np.uint64(0)
     for i in range(len(columns)):
         highest = max(highest, columns[i])
-    return highest < np.uint64(size)
+    return bool(highest < np.uint64(size))
 
 
 @kernel
