@@ -10,6 +10,7 @@ from functools import partial
 import torch
 
 import ascend3d
+from ascend3d.arguments import dtype_name
 from ascend3d.testing.comparison import compare
 from ascend3d.testing.workloads import CONV_WORKLOADS
 from benchmarks.harness import best_ms, fastest, print_table, thread_counts
@@ -37,7 +38,7 @@ def main() -> None:
                 for inner in {torch.float32, dtype} - {torch.float16}
                 for last in (False, True)
             }
-            rows.append([load.name, str(dtype).removeprefix("torch.")])
+            rows.append([load.name, dtype_name(dtype)])
             for _ in thread_counts():
                 milliseconds = best_ms(ours)
                 rows[-1] += [milliseconds, fastest(routes)[1] / milliseconds]

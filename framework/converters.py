@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ascend3d.arguments import dtype_name
 from ascend3d.chips import Chip
 from ascend3d.framework.builtin import compute_builtin
 from ascend3d.framework.device import device_chip, has_device
@@ -23,7 +24,7 @@ def convert_call(operator: Operator, arguments: Sequence[Any], keywords: Mapping
     metas = [None if tensor is None else tensor.meta for tensor in inputs]
     problem = operator.resolve(
         [None if meta is None else meta.shape for meta in metas],
-        [None if meta is None else str(meta.dtype).removeprefix("torch.") for meta in metas],
+        [None if meta is None else dtype_name(meta.dtype) for meta in metas],
         attributes,
         require=lambda *_: None,  # the fake kernel has checked, and more guards would specialise
     )

@@ -13,11 +13,11 @@ from torchair.core._backend import initialize_graph_engine
 from torchair.ge import Tensor as GeTensor
 from torchair.ge._ge_graph import GeGraph
 
+from ascend3d.arguments import one_of
 from ascend3d.framework.ge_types import GE_DTYPES
 from ascend3d.framework.nodes import operator_node
 from ascend3d.op_host import find_operator
 from ascend3d.op_host.declaration import Shape
-from ascend3d.op_host.shapes import one_of
 
 __all__ = ["Graph", "Value"]
 

@@ -6,8 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ascend3d.arguments import one_of
 from ascend3d.op_host.declaration import Operator, Shape
-from ascend3d.op_host.shapes import one_of
 
 
 @cache

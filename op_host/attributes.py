@@ -2,30 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
 
-from ascend3d.op_host.shapes import FLOAT32_MAX, one_of
+from ascend3d.arguments import FLOAT32_MAX, as_float, as_int, one_of
 
 REQUIRED: Any = ...
-
-
-def as_int(name: str, value: Any) -> int:
-    """Return `value` as an int of at most 64 bits, or raise an error that names it."""
-    if isinstance(value, bool) or not isinstance(value, (int, Integral)):
-        raise TypeError(f"{name} must be an int, got {value!r}")
-    if not -(2**63) <= int(value) < 2**63:
-        raise ValueError(f"{name} must fit 64 bits, got {value}")
-    return int(value)
-
-
-def as_float(name: str, value: Any) -> float:
-    """Return `value` as a float, or raise an error that names it."""
-    if isinstance(value, bool) or not isinstance(value, (float, int, Real)):
-        raise TypeError(f"{name} must be a number, got {value!r}")
-    return float(as_int(name, value) if isinstance(value, int) else value)
 
 
 @dataclass(frozen=True)

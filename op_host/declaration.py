@@ -9,16 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from ascend3d.op_host.attributes import REQUIRED, Attribute, as_int
-from ascend3d.op_host.shapes import (
-    DYNAMIC_DIM,
-    DYNAMIC_RANK,
-    UNKNOWN,
-    Dims,
-    Require,
-    one_of,
-    require_known,
-)
+from ascend3d.arguments import as_int, one_of
+from ascend3d.op_host.attributes import REQUIRED, Attribute
+from ascend3d.op_host.shapes import DYNAMIC_DIM, DYNAMIC_RANK, UNKNOWN, Dims, Require, require_known
 
 Shape = tuple[int, ...]
 ALL_CHIPS = ("ascend950", "ascend910b", "ascend910_93", "ascend310p", "ascend910")

@@ -9,9 +9,6 @@ positive), comparisons, and `&` and `|` to join conditions.
 
 from typing import Any, Protocol
 
-INT32_MAX = 2**31 - 1
-FLOAT32_MAX = 3.4028234663852886e38
-
 DYNAMIC_DIM = -1
 DYNAMIC_RANK = (-2,)
 
@@ -55,9 +52,3 @@ def require_known(condition: Any, message: str, *values: Number) -> None:
     """Raise on a false condition. An unknown one waits for the real shape."""
     if condition is not UNKNOWN and not condition:
         raise ValueError(describe_violation(message, *values))
-
-
-def one_of(choices: Any) -> str:
-    """Write distinct choices as "a, b or c"."""
-    *others, last = (str(choice) for choice in dict.fromkeys(choices))
-    return f"{', '.join(others)} or {last}" if others else last

@@ -11,6 +11,7 @@ from typing import Any
 import cannbotdsl as cb
 import torch
 
+from ascend3d.arguments import dtype_name
 from ascend3d.chips import CHIPS
 from ascend3d.op_kernel.fractals import ELEMENT_BYTES
 from ascend3d.op_kernel.program import Program, TensorType
@@ -112,7 +113,7 @@ def tiled_conv(
     bc: int = 16,
 ) -> torch.Tensor:
     """Run the baseline inside `simulate`. A tile that does not fit the chip is a `ValueError`."""
-    dtype = str(x.dtype).removeprefix("torch.")
+    dtype = dtype_name(x.dtype)
     shapes = tuple(x.shape), tuple(weight.shape)
     parameters = Parameters(*shapes, dtype, stride, padding, dilation, groups, bn, bc)
     if 0 in parameters.slots:

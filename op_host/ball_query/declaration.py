@@ -1,8 +1,9 @@
 """BallQuery: the first `sample_num` points inside a shell around each centre."""
 
+from ascend3d.arguments import FLOAT32_MAX, INT32_MAX
 from ascend3d.op_host.attributes import Attribute
 from ascend3d.op_host.declaration import ALL_CHIPS, Input, Kernel, Operator
-from ascend3d.op_host.shapes import FLOAT32_MAX, INT32_MAX, Dims, Number, Require
+from ascend3d.op_host.shapes import Dims, Number, Require
 
 
 def _rule(

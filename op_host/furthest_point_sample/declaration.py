@@ -1,8 +1,9 @@
 """FurthestPointSample: `num_points` points of each cloud, each the farthest from those before."""
 
+from ascend3d.arguments import INT32_MAX
 from ascend3d.op_host.attributes import Attribute
 from ascend3d.op_host.declaration import ALL_CHIPS, Input, Kernel, Operator
-from ascend3d.op_host.shapes import INT32_MAX, Dims, Number, Require
+from ascend3d.op_host.shapes import Dims, Number, Require
 
 
 def _rule(require: Require, points_xyz: Dims, num_points: Number) -> list[Dims]:

@@ -1,7 +1,8 @@
 """SparseConv: the arithmetic of a sparse convolution, given its neighbour table."""
 
+from ascend3d.arguments import INT32_MAX
 from ascend3d.op_host.declaration import Input, Kernel, Operator
-from ascend3d.op_host.shapes import INT32_MAX, Dims, Require
+from ascend3d.op_host.shapes import Dims, Require
 from ascend3d.op_kernel.sparse_conv import BLOCK_ROWS
 
 

@@ -1,8 +1,9 @@
 """VoxelConv: a dense, channels-first convolution in one, two or three dimensions."""
 
+from ascend3d.arguments import INT32_MAX
 from ascend3d.op_host.attributes import Attribute
 from ascend3d.op_host.declaration import Input, Kernel, Operator
-from ascend3d.op_host.shapes import INT32_MAX, Dims, Number, Require
+from ascend3d.op_host.shapes import Dims, Number, Require
 
 # The ranges of Load3D's fields.
 MAX_STRIDE = 63

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from ascend3d.arguments import INT32_MAX
 from ascend3d.chips import Chip
 from ascend3d.op_host.declaration import Problem
 from ascend3d.op_host.plan import Operand, Permute, Plan, Reshape, Step
-from ascend3d.op_host.shapes import INT32_MAX
 from ascend3d.op_host.voxel_conv.cost import estimate_cycles
 from ascend3d.op_kernel.fractals import (
     C0,

@@ -12,11 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.arguments import (
+    FLOAT32_MAX,
+    as_float,
+    as_int,
+    require_floating,
+    require_layout,
+    require_same_device,
+)
 from ascend3d.compiling import uncompiled
 from ascend3d.memory import require_memory
-from ascend3d.op_host.attributes import as_float, as_int
-from ascend3d.op_host.shapes import FLOAT32_MAX
-from ascend3d.ops.registration import require_tensor
 
 __all__ = ["iou_3d", "iou_bev", "nms", "overlap_bev", "points_in_boxes", "roi_point_pool"]
 
@@ -99,7 +104,9 @@ def roi_point_pool(
     from ascend3d.cpu.boxes import first_points
 
     coordinates, rows = _clouds(points, boxes)
-    _check("features", features, (*points.shape[:2], "C"), like=points)
+    require_floating("features", features)
+    require_layout("features", features, *points.shape[:2], "C")
+    require_same_device("features", features, "points", points)
     if as_int("num_samples", num_samples) < 1:
         raise ValueError(f"num_samples must be at least 1, got {num_samples}")
     (clouds, count, width), samples = features.shape, math.prod(rows.shape[:2]) * num_samples
@@ -128,25 +135,13 @@ def _clouds(points: Tensor, boxes: Tensor) -> tuple[np.ndarray, np.ndarray]:
     return coordinates, _boxes("boxes", boxes, len(coordinates), "T", like=points)
 
 
-def _check(name: str, value: Tensor, shape: tuple[int | str, ...], like: Tensor | None) -> None:
-    """Check a float tensor against `shape`, in which a letter stands for any size."""
-    require_tensor(name, value)
-    if not value.is_floating_point():
-        raise TypeError(f"{name} must have a floating-point dtype, got {value.dtype}")
-    pairs = zip(shape, value.shape, strict=False)
-    if value.dim() != len(shape) or any(type(want) is int and want != got for want, got in pairs):
-        wanted = ", ".join(map(str, shape))
-        raise ValueError(f"{name} must have the shape ({wanted}), got {tuple(value.shape)}")
-    if like is not None and value.device != like.device:
-        raise ValueError(
-            f"{name} must be on {like.device} like the first input, got {value.device}"
-        )
-
-
 def _array(
     name: str, value: Tensor, shape: tuple[int | str, ...], like: Tensor | None = None
 ) -> np.ndarray:
-    _check(name, value, shape, like)
+    require_floating(name, value)
+    require_layout(name, value, *shape)
+    if like is not None:
+        require_same_device(name, value, "the first input", like)
     wide = value if value.dtype == torch.float64 else value.float()
     return wide.contiguous().numpy(force=True)
 

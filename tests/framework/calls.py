@@ -8,6 +8,7 @@ from functools import partial
 import torch
 
 import ascend3d
+from ascend3d.arguments import dtype_name
 from ascend3d.sparse.topology import Geometry, Topology
 from ascend3d.testing.comparison import compare, golden_result
 
@@ -97,7 +98,7 @@ def check_built_graph(name, dtype, sizes, unknown):
     inputs = [
         graph.input(
             (-1,) * tensor.dim() if unknown == "sizes" else (-2,),
-            str(tensor.dtype).removeprefix("torch."),
+            dtype_name(tensor.dtype),
         )
         for tensor in tensors
     ]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ascend3d.arguments import INT32_MAX
 from ascend3d.cpu.index_tree import (
     IndexTree,
     find_leaf,
@@ -20,7 +21,6 @@ from ascend3d.cpu.index_tree import (
 )
 from ascend3d.cpu.parallel import kernel, parallel_for
 from ascend3d.memory import require_memory
-from ascend3d.op_host.shapes import INT32_MAX
 from ascend3d.op_kernel.sparse_conv import BLOCK_ROWS
 
 # A search takes scratch space for this many lookups at a time, whatever the size of the grid.

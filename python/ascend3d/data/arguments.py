@@ -1,23 +1,14 @@
-"""Argument checks that the data functions share."""
+"""Checks of the points and number lists that the data functions take."""
 
-import numbers
 import reprlib
 from typing import Any
 
 import numpy as np
 import torch
 
-INT32_MAX = 2**31 - 1
+from ascend3d.arguments import INT32_MAX
+
 _LARGEST = 1e38  # differences of two such values still fit float32
-
-
-def as_count(name: str, value: Any, minimum: int = 1) -> int:
-    """`value` as an int from `minimum` to the largest int32."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, got {reprlib.repr(value)}")
-    if not minimum <= int(value) <= INT32_MAX:
-        raise ValueError(f"{name} must be from {minimum} to {INT32_MAX:,}, got {value}")
-    return int(value)
 
 
 def as_numbers(name: str, values: Any, meaning: tuple[str, ...]) -> tuple[float, ...]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ascend3d.data.arguments import as_count
+from ascend3d.arguments import as_count
 from ascend3d.yaml_files import load_yaml
 
 BASE_KEY = "_BASE_CONFIG_"

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from ascend3d.data.arguments import as_count
+from ascend3d.arguments import as_count, require_integers
 from ascend3d.memory import require_memory
 
 Indices = TypeVar("Indices", torch.Tensor, np.ndarray)
@@ -134,8 +134,7 @@ def _as_vector(name: str, values: torch.Tensor | np.ndarray) -> torch.Tensor:
         values = torch.from_numpy(values.astype(np.int64))
     elif not isinstance(values, torch.Tensor):
         raise TypeError(f"{name} must be a tensor or an array, got {type(values).__name__}")
-    elif values.is_floating_point() or values.is_complex() or values.dtype == torch.bool:
-        raise TypeError(f"{name} must hold integers, got {values.dtype}")
+    require_integers(name, values)
     if values.ndim != 1:
         raise ValueError(f"{name} must have one dimension, got shape {tuple(values.shape)}")
     return values.long().contiguous()

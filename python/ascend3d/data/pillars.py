@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from ascend3d.data.arguments import as_count
+from ascend3d.arguments import as_count, require_same_device, require_tensor
 from ascend3d.memory import host_zeros, require_memory
-from ascend3d.ops.registration import require_tensor
 
 
 def scatter_pillars(
@@ -39,8 +38,7 @@ def scatter_pillars(
     require_tensor("coords", coords)
     if coords.is_complex() or coords.dtype == torch.bool:
         raise TypeError(f"coords must hold whole numbers, got {coords.dtype}")
-    if coords.device != features.device:
-        raise ValueError(f"coords must be on features' {features.device}, got {coords.device}")
+    require_same_device("coords", coords, "features", features)
     if not hasattr(grid_size, "__len__") or len(grid_size) != 3:
         raise ValueError(f"grid_size must be the cells along x, y and z, got {grid_size}")
     nx, ny, nz = (as_count("grid_size", size) for size in grid_size)

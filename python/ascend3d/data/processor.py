@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ascend3d.arguments import as_count
 from ascend3d.compiling import uncompiled
-from ascend3d.data.arguments import as_count
 from ascend3d.data.config import Options, file_of, load_config
 from ascend3d.data.steps import STEPS, Frame, SetGrid, Step
 from ascend3d.data.voxels import Numbers, as_range

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from ascend3d.arguments import INT32_MAX, as_count
 from ascend3d.compiling import uncompiled
-from ascend3d.data.arguments import INT32_MAX, as_count, as_numbers, as_points
+from ascend3d.data.arguments import as_numbers, as_points
 
 Points = TypeVar("Points", np.ndarray, torch.Tensor)
 Numbers = Sequence[float] | np.ndarray | torch.Tensor

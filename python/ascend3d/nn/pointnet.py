@@ -6,7 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from ascend3d.ops.point_arguments import as_size, require_features_of
+from ascend3d.arguments import as_count
+from ascend3d.ops.point_arguments import require_features_of
 from ascend3d.pointnet2 import (
     GroupAll,
     QueryAndGroup,
@@ -52,7 +53,7 @@ class MultiScaleSetAbstraction(nn.Module):
                 "radii, sample_nums and mlp_channels must each have one entry per scale, "
                 f"got {radii}, {sample_nums} and {mlp_channels}"
             )
-        self.num_point = None if num_point is None else as_size("num_point", num_point, minimum=1)
+        self.num_point = None if num_point is None else as_count("num_point", num_point)
         self.groupers = nn.ModuleList(
             GroupAll(use_xyz)
             if num_point is None
@@ -142,9 +143,11 @@ class _SharedMlp(nn.Module):
             raise ValueError(
                 f"mlp_channels must hold the input's width and a layer's, got {channels}"
             )
-        self.in_channels = as_size("mlp_channels[0]", channels[0], minimum=0 if xyz_channels else 1)
+        self.in_channels = as_count(
+            "mlp_channels[0]", channels[0], minimum=0 if xyz_channels else 1
+        )
         self.xyz_channels = xyz_channels
-        widths = [as_size("each layer of mlp_channels", each, minimum=1) for each in channels[1:]]
+        widths = [as_count("each layer of mlp_channels", each) for each in channels[1:]]
         self.layers = nn.Sequential()
         for before, after in pairwise([self.in_channels + xyz_channels, *widths]):
             if self.layers:

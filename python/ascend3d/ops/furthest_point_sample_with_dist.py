@@ -5,8 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from ascend3d.op_host.attributes import as_int
-from ascend3d.ops.point_arguments import as_size, require_floating
+from ascend3d.arguments import as_count, as_int, require_floating
 from ascend3d.ops.search import register_search
 
 
@@ -43,7 +42,7 @@ def _check(table: Tensor, num_points: int, is_features: bool) -> None:
     if table.dtype not in (torch.float32, torch.float64):
         raise TypeError(f"{name} must be float32 or float64, got {table.dtype}")
     clouds, _, points = table.shape
-    if as_size("num_points", num_points, minimum=0) > 0 and clouds > 0 and points == 0:
+    if as_count("num_points", num_points, minimum=0) > 0 and clouds > 0 and points == 0:
         raise ValueError(
             f"{name} must hold at least 1 point to sample {num_points} from, got N = 0"
         )

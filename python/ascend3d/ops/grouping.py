@@ -9,13 +9,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ascend3d.ops.index_range import checked_indices, is_readable, require_integers
-from ascend3d.ops.point_arguments import (
+from ascend3d.arguments import (
     require_floating,
+    require_index_dtype,
     require_layout,
-    require_same_batch,
     require_same_device,
 )
+from ascend3d.ops.index_range import checked_indices, is_readable
+from ascend3d.ops.point_arguments import require_same_batch
 
 
 def gather_points(features: Tensor, indices: Tensor) -> Tensor:
@@ -94,7 +95,7 @@ def three_interpolate(features: Tensor, indices: Tensor, weight: Tensor) -> Tens
 
 def local_to_rows(indices: Tensor, sizes: Tensor, index_sizes: Tensor) -> Tensor:
     """Turn (sum M, S) local indices into rows. An empty ball, which starts with -1, is all -1."""
-    require_integers(indices)
+    require_index_dtype("indices", indices)
     own_size = sizes.repeat_interleave(index_sizes, output_size=indices.shape[0]).unsqueeze(1)
     start = (sizes.cumsum(0) - sizes).repeat_interleave(index_sizes, output_size=indices.shape[0])
     absent = (indices == -1) | (indices[:, :1] == -1)
@@ -127,7 +128,7 @@ def _gather(features: Tensor, indices: Tensor, weight: Tensor | None = None) -> 
     """(B, C, N) at (B, ...) to (B, C, ...), or with (B, M, 3) weights to their (B, C, M) sums."""
     require_layout("features", features, "B", "C", "N")
     require_same_batch("indices", indices, "features", features)
-    require_integers(indices)
+    require_index_dtype("indices", indices)
     if (
         _is_plain_float32(features)
         and type(indices) is Tensor

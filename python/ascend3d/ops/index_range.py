@@ -3,18 +3,14 @@
 import torch
 from torch import Tensor
 
+from ascend3d.arguments import require_index_dtype
 from ascend3d.framework.torchair_hook import attach_inlined
 from ascend3d.ops.registration import LIBRARY, is_exporting_onnx
 
 
-def require_integers(indices: Tensor) -> None:
-    if indices.dtype not in (torch.int32, torch.int64):
-        raise TypeError(f"indices must be int32 or int64, got {indices.dtype}")
-
-
 def checked_indices(indices: Tensor, features: Tensor, axis: int, lowest: int) -> Tensor:
     """`indices` as int64, each at least `lowest` and less than `features.shape[axis]`."""
-    require_integers(indices)
+    require_index_dtype("indices", indices)
     if is_readable(indices):
         _require_range(indices, features.shape[axis], lowest)
     elif indices.is_cpu and torch.compiler.is_compiling() and not is_exporting_onnx():

@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from ascend3d.ops.point_arguments import as_size, require_layout, require_same_batch
+from ascend3d.arguments import as_count, require_layout
+from ascend3d.ops.point_arguments import require_same_batch
 from ascend3d.ops.search import register_search
 
 _BLOCK_DISTANCES = 1 << 24
@@ -18,7 +19,7 @@ def nearest_neighbours(xyz: Tensor, center_xyz: Tensor, k: int) -> tuple[Tensor,
     Takes float32 (B, N, 3) and (B, M, 3), and returns squared distances and int32 indices, both
     (B, M, k). A neighbour is at a finite distance; a slot without one holds infinity and index 0.
     """
-    return _call(xyz, center_xyz, as_size("k", k, minimum=1))
+    return _call(xyz, center_xyz, as_count("k", k))
 
 
 def search_in_blocks(xyz: Tensor, center_xyz: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -68,7 +69,7 @@ def _check(xyz: Tensor, center_xyz: Tensor, k: int) -> None:
         if points.dtype != torch.float32:
             raise TypeError(f"{name} must be float32, got {points.dtype}")
     require_same_batch("center_xyz", center_xyz, "xyz", xyz)
-    as_size("k", k, minimum=1)
+    as_count("k", k)
 
 
 def _allocate(xyz: Tensor, center_xyz: Tensor, k: int) -> tuple[Tensor, Tensor]:

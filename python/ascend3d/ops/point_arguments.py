@@ -3,33 +3,11 @@
 import torch
 from torch import Tensor
 
-from ascend3d.op_host.attributes import as_int
-from ascend3d.op_host.shapes import INT32_MAX
-from ascend3d.ops.registration import require_tensor
-
-
-def require_layout(name: str, tensor: Tensor, *axes: str | int) -> None:
-    """Require a tensor with one dimension per axis. A letter allows any size."""
-    require_tensor(name, tensor)
-    if tensor.dim() != len(axes) or any(
-        isinstance(axis, int) and size != axis
-        for size, axis in zip(tensor.shape, axes)  # noqa: B905
-    ):
-        layout = ", ".join([str(axis) for axis in axes])
-        raise ValueError(f"{name} must be ({layout}), got {tuple(tensor.shape)}")
-
-
-def require_floating(name: str, tensor: Tensor) -> None:
-    require_tensor(name, tensor)
-    if not tensor.is_floating_point():
-        raise TypeError(f"{name} must have a floating-point dtype, got {tensor.dtype}")
-
-
-def require_same_device(name: str, tensor: Tensor, other_name: str, other: Tensor) -> None:
-    if tensor.device != other.device:
-        raise ValueError(
-            f"{name} must be on {other.device}, as {other_name} is, got {tensor.device}"
-        )
+from ascend3d.arguments import (
+    require_floating,
+    require_layout,
+    require_same_device,
+)
 
 
 def require_same_batch(name: str, tensor: Tensor, other_name: str, other: Tensor) -> None:
@@ -47,14 +25,6 @@ def as_coordinates(name: str, xyz: Tensor, *axes: str | int) -> Tensor:
     require_floating(name, xyz)
     require_layout(name, xyz, *axes)
     return xyz.detach().to(torch.float32)
-
-
-def as_size(name: str, value: int, minimum: int) -> int:
-    """`value` as an int from `minimum` to the largest int32."""
-    value = as_int(name, value)
-    if not minimum <= value <= INT32_MAX:
-        raise ValueError(f"{name} must be from {minimum} to {INT32_MAX}, got {value}")
-    return value
 
 
 def require_features_of(name: str, xyz: Tensor, features: Tensor | None) -> None:

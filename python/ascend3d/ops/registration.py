@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend3d.arguments import dtype_name, require_same_device, require_tensor
 from ascend3d.compiling import uncompiled
 from ascend3d.framework.torchair_hook import attach_converter
 from ascend3d.memory import require_memory
@@ -24,19 +25,6 @@ Tensors = Sequence[Tensor | None]
 Execute = Callable[[Problem, Tensors], Sequence[Tensor]]
 
 _SCHEMA_TYPES = {"float": "float", "int": "int", "ints": "int[1]"}
-
-
-def dtype_name(dtype: torch.dtype) -> str:
-    """The name that declarations use for `dtype`."""
-    return str(dtype).removeprefix("torch.")
-
-
-def require_tensor(name: str, value: object) -> None:
-    """Raise a TypeError that names the argument unless `value` is a dense tensor."""
-    if not isinstance(value, Tensor):
-        raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
-    if value.layout != torch.strided:
-        raise TypeError(f"{name} must be a dense tensor, got the layout {value.layout}")
 
 
 def register(operator: Operator, *, autocast: bool = False) -> Callable[..., Any]:
@@ -121,11 +109,10 @@ def _kernel(
 
 
 def _require_one_device(operator: Operator, tensors: Sequence[Any]) -> None:
-    device = tensors[0].device
-    for port, tensor in zip(operator.inputs, tensors, strict=True):
-        if tensor is not None and tensor.device != device:
-            first = operator.inputs[0].name
-            raise ValueError(f"{port.name} must be on {device}, as {first} is, got {tensor.device}")
+    ports = operator.inputs
+    for number in range(1, len(ports)):
+        if tensors[number] is not None:
+            require_same_device(ports[number].name, tensors[number], ports[0].name, tensors[0])
 
 
 def _resolve_real(operator: Operator, tensors: Tensors, attributes: dict[str, Any]) -> Problem:

@@ -14,12 +14,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
+from ascend3d.arguments import FLOAT32_MAX, as_count
 from ascend3d.compiling import uncompiled
-from ascend3d.op_host.shapes import FLOAT32_MAX
 from ascend3d.ops.ball_query import ball_query
 from ascend3d.ops.furthest_point_sample import furthest_point_sample
 from ascend3d.ops.knn import nearest_neighbours
-from ascend3d.ops.point_arguments import as_size
 
 Sizes = Sequence[int]
 
@@ -74,7 +73,7 @@ def stacked_nearest_neighbours(
     xyz: Tensor, sizes: Sizes, center_xyz: Tensor, center_sizes: Sizes, k: int
 ) -> tuple[Tensor, Tensor]:
     """Squared distances and rows of `xyz`, both (sum M, k). Spare slots hold infinity and -1."""
-    k = as_size("k", k, minimum=1)
+    k = as_count("k", k)
     clouds, centers = xyz.split(list(sizes)), center_xyz.split(list(center_sizes))
 
     def search(members: list[int]) -> Tensor:

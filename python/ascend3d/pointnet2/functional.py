@@ -6,18 +6,12 @@ from typing import Any
 
 from torch import Tensor
 
+from ascend3d.arguments import as_count, require_layout, require_same_device, require_tensor
 from ascend3d.ops import grouping, stacked
 from ascend3d.ops.ball_query import ball_query as dense_ball_query
 from ascend3d.ops.furthest_point_sample import furthest_point_sample as dense_furthest_point_sample
 from ascend3d.ops.knn import nearest_neighbours
-from ascend3d.ops.point_arguments import (
-    as_coordinates,
-    as_size,
-    require_layout,
-    require_same_batch,
-    require_same_device,
-)
-from ascend3d.ops.registration import require_tensor
+from ascend3d.ops.point_arguments import as_coordinates, require_same_batch
 from ascend3d.pointnet2.sizes import (
     Counts,
     counts_on_device,
@@ -138,7 +132,7 @@ def stack_furthest_point_sample(
     xyz = as_coordinates("xyz", xyz, "sum N", 3)
     sizes = from_counts("xyz_batch_cnt", xyz_batch_cnt, len(xyz))
     if isinstance(num_points, (int, Integral)):
-        num_points = [as_size("num_points", num_points, minimum=0)] * len(sizes)
+        num_points = [as_count("num_points", num_points, minimum=0)] * len(sizes)
     sample_sizes = from_counts("num_points", num_points, None)
     require_same_clouds("num_points", sample_sizes, "xyz_batch_cnt", sizes)
     return stacked.stacked_furthest_point_sample(xyz, sizes, sample_sizes)

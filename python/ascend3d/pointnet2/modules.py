@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ascend3d.op_host.shapes import one_of
+from ascend3d.arguments import as_count, one_of
 from ascend3d.ops.furthest_point_sample import furthest_point_sample
 from ascend3d.ops.furthest_point_sample_with_dist import furthest_feature_sample
 from ascend3d.ops.grouping import group_around, group_dense, resample_evenly
-from ascend3d.ops.point_arguments import as_size, require_features_of
+from ascend3d.ops.point_arguments import require_features_of
 from ascend3d.pointnet2.functional import ball_query, knn
 
 _SAMPLING_MODES = ("D-FPS", "F-FPS", "FS")
@@ -52,7 +52,7 @@ class QueryAndGroup(nn.Module):
         if normalize_xyz and max_radius is None:
             raise ValueError("normalize_xyz needs a max_radius to divide by, got None")
         self.max_radius = max_radius
-        self.sample_num = as_size("sample_num", sample_num, minimum=1)
+        self.sample_num = as_count("sample_num", sample_num)
         self.min_radius = min_radius
         self.use_xyz = use_xyz
         self.return_grouped_xyz = return_grouped_xyz
@@ -153,7 +153,7 @@ class PointsSampler(nn.Module):
             raise ValueError(
                 f"fps_sample_range_list must rise from above 0, with -1 only last, got {ends}"
             )
-        self.num_point = [as_size("num_point", each, minimum=0) for each in num_point]
+        self.num_point = [as_count("num_point", each, minimum=0) for each in num_point]
         self.fps_mod_list = list(fps_mod_list)
         self.fps_sample_range_list = ends
 

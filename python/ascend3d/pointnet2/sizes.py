@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.arguments import as_int, require_integers
 from ascend3d.data.offsets import offset2bincount
-from ascend3d.op_host.attributes import as_int
 
 Counts = Tensor | np.ndarray | Sequence[int]
 
@@ -55,6 +55,5 @@ def _as_vector(name: str, values: Counts | None) -> Tensor:
         vector = torch.tensor([as_int(f"each of {name}", each) for each in plain], device="cpu")
     if vector.dim() != 1 or vector.shape[0] == 0:
         raise ValueError(f"{name} must be (B,) with B at least 1, got {tuple(vector.shape)}")
-    if vector.is_floating_point() or vector.is_complex() or vector.dtype == torch.bool:
-        raise TypeError(f"{name} must hold integers, got {vector.dtype}")
+    require_integers(name, vector)
     return vector

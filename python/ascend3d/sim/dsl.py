@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ascend3d.arguments import dtype_name
 from ascend3d.chips import Chip
 from ascend3d.op_host.declaration import Problem
 from ascend3d.op_host.plan import Plan, plan_for
@@ -106,7 +107,7 @@ def _type_of(argument: Argument) -> TensorType:
         raise TypeError(
             f"arguments must be tensors, Input, Output or InOut, got {type(argument).__name__}"
         )
-    return TensorType(tuple(typed.shape), str(typed.dtype).removeprefix("torch."))
+    return TensorType(tuple(typed.shape), dtype_name(typed.dtype))
 
 
 _lower_once = functools.lru_cache(maxsize=256)(lower)

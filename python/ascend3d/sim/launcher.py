@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
+from ascend3d.arguments import as_bounded
 from ascend3d.chips import Chip
 from ascend3d.memory import require_memory
 from ascend3d.sim import dialect
@@ -46,8 +47,8 @@ def launch(
 ) -> list[torch.Tensor]:
     """Run and check `kernel`, add the launch to `run`, and return each `Output` and `InOut`."""
     chip = run.chip
-    require_count("blocks", blocks, 1, _MOST_BLOCKS)
-    require_count("step_limit", step_limit, 1, 2**62)
+    as_bounded("blocks", blocks, 1, _MOST_BLOCKS)
+    as_bounded("step_limit", step_limit, 1, 2**62)
     if kernel.architecture != chip.architecture:
         raise ValueError(f"{kernel.name} was not compiled for {chip.soc}")
     executable = runtime_executable()
@@ -71,14 +72,6 @@ def launch(
             for index, argument in enumerate(arguments)
             if isinstance(argument, Output | InOut)
         ]
-
-
-def require_count(name: str, value: object, lowest: int, highest: int) -> None:
-    """Raise an error that names the argument unless it is an int within the limits."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an int, got {type(value).__name__}")
-    if not lowest <= int(value) <= highest:
-        raise ValueError(f"{name} must be from {lowest} to {highest}, got {value}")
 
 
 def _describe_chip(chip: Chip, core: str, blocks: int) -> list[int]:
@@ -113,20 +106,20 @@ def _pass_argument(argument: Argument, index: int, folder: Path) -> list[str]:
         if not isinstance(argument.shape, Sequence):
             raise TypeError(f"the shape of {name} must be a tuple, got {argument.shape!r}")
         for size in argument.shape:
-            require_count(f"each dimension of {name}", size, 0, 2**62)
+            as_bounded(f"each dimension of {name}", size, 0, 2**62)
         element_bytes = argument.dtype.itemsize
         size = math.prod(map(int, argument.shape)) * element_bytes
         require_memory(size * _COPIES_IN_MEMORY, f"simulating {name}")
         kind, value = "o", str(size)
     elif isinstance(argument, Workspace):
-        require_count("the workspace's size", argument.size, 0, 2**62)
+        as_bounded("the workspace's size", argument.size, 0, 2**62)
         require_memory(argument.size * _COPIES_IN_MEMORY, "simulating the workspace")
         kind, value, name = "w", str(argument.size), "the workspace"
     elif isinstance(argument, Struct):
         data = argument.tobytes() if isinstance(argument, np.void) else bytes(argument)
         kind, value = "i", str(path.write_bytes(data))
     elif isinstance(argument, numbers.Integral):
-        require_count(name, int(argument), -(2**63), 2**64 - 1)
+        as_bounded(name, int(argument), -(2**63), 2**64 - 1)
         kind, value = "n", str(int(argument))
     elif isinstance(argument, numbers.Real):
         kind, value = "f", repr(float(argument))

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ascend3d.arguments import as_bounded
 from ascend3d.compiling import uncompiled
 from ascend3d.sim.arguments import Argument
 from ascend3d.sim.build import Defines, compile_kernel
 from ascend3d.sim.context import active_run
-from ascend3d.sim.launcher import DEFAULT_STEP_LIMIT, launch, require_count
+from ascend3d.sim.launcher import DEFAULT_STEP_LIMIT, launch
 
 _C_TYPES = {"float16": "half", "float32": "float", "float64": "double", "bool": "bool"}
 
@@ -74,7 +75,7 @@ def run_kernel(
         raise TypeError(f"arguments must be a list, got {type(arguments).__name__}")
     if isinstance(include_paths, str | os.PathLike):
         raise TypeError(f"include_paths must be a list of folders, got {include_paths!r}")
-    require_count("tiling_key", tiling_key, 0, 2**64 - 1)
+    as_bounded("tiling_key", tiling_key, 0, 2**64 - 1)
     kernel = compile_kernel(
         Path(source),
         entry,

@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.arguments import as_count, require_tensor
 from ascend3d.compiling import uncompiled
 from ascend3d.cpu.mesh_voxels import touched_voxels
-from ascend3d.data.arguments import as_count
 from ascend3d.memory import require_memory
-from ascend3d.ops.registration import require_tensor
 from ascend3d.sparse.coordinates import Frames, as_triples, require_finite, to_voxels
 from ascend3d.sparse.geometry import Geometry, per_axis
 from ascend3d.sparse.grid import GridBatch, PerAxis, Rows

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.arguments import require_floating, require_integers, require_layout
 from ascend3d.compiling import uncompiled
 from ascend3d.cpu.locate_points import locate_points
 from ascend3d.sparse.jagged import JaggedTensor, as_jagged
@@ -17,12 +18,8 @@ from ascend3d.sparse.topology import require_in_range
 def as_triples(name: str, value: Any, grids: int | None = None, *, floating: bool) -> JaggedTensor:
     """`value` as a jagged (N, 3) tensor of floats or of integers, with `grids` members if given."""
     jagged = as_jagged(name, value)
-    dtype = jagged.dtype
-    if dtype.is_floating_point != floating or dtype.is_complex or dtype == torch.bool:
-        kind = "floating-point numbers" if floating else "integers"
-        raise TypeError(f"{name} must hold {kind}, got {dtype}")
-    if jagged.eshape != [3]:
-        raise ValueError(f"{name} must have shape (N, 3), got {tuple(jagged.rshape)}")
+    (require_floating if floating else require_integers)(name, jagged.jdata)
+    require_layout(name, jagged.jdata, "N", 3)
     if grids is not None and len(jagged) != grids:
         raise ValueError(
             f"{name} must have a member for each of the {grids} grids, got {len(jagged)}"

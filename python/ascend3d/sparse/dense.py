@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.arguments import require_tensor
 from ascend3d.compiling import uncompiled
 from ascend3d.memory import require_memory
-from ascend3d.ops.registration import require_tensor
 from ascend3d.sparse.coordinates import bounding_box
 from ascend3d.sparse.geometry import per_axis
 from ascend3d.sparse.jagged import JaggedTensor

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ascend3d.arguments import INT32_MAX
 from ascend3d.cpu.neighbor_pairs import Stencil
-from ascend3d.op_host.shapes import INT32_MAX
 
 INT32_MIN = -INT32_MAX - 1
 # Of a kernel and of a stride: each has a table entry per voxel.

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.arguments import as_bounded, as_count
 from ascend3d.compiling import uncompiled
 from ascend3d.cpu.index_tree import grid_bounds
-from ascend3d.data.arguments import as_count
 from ascend3d.sparse import dense, point_features, resampling
 from ascend3d.sparse.coordinates import Frames, as_triples, bounding_box, to_voxels
 from ascend3d.sparse.geometry import Geometry, Triple, per_axis
@@ -206,9 +206,7 @@ class GridBatch:
         """
         size = 2 * as_count("extent", extent, 0) + 1
         ijk, voxels = self._voxels(ijk)
-        if as_count("bitshift", bitshift, 0) > 31:
-            raise ValueError(f"bitshift must be from 0 to 31, got {bitshift}")
-        if bitshift:
+        if as_bounded("bitshift", bitshift, 0, 31):
             voxels = to_voxels("ijk << bitshift", ijk.to(torch.int64) * 2**bitshift)
         rows = self._within_grid(self.topology.find_around(voxels, size, extent).T, voxels).T
         return _attach(rows.reshape(-1, size, size, size), ijk)

@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend3d.arguments import as_bounded, require_tensor
 from ascend3d.data.offsets import batch2offset, offset2batch, offset2bincount
-from ascend3d.op_host.attributes import as_int
-from ascend3d.ops.registration import require_tensor
 from ascend3d.sparse.segments import extreme_groups, mean_groups, per_row, sum_groups, sum_members
 
 
@@ -263,9 +262,7 @@ class JaggedTensor:
 
     def _is_trailing(self, dim: int) -> bool:
         rank = self.jdata.dim()
-        if not -rank <= as_int("dim", dim) < rank:
-            raise ValueError(f"dim must be from {-rank} to {rank - 1}, got {dim}")
-        return dim % rank != 0
+        return as_bounded("dim", dim, -rank, rank - 1) % rank != 0
 
     def _one_row_each(self, data: Tensor) -> "JaggedTensor":
         return self.from_data_and_lengths(data, [1] * len(self))

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ascend3d.data.arguments import as_count
+from ascend3d.arguments import as_count
 from ascend3d.sparse.geometry import Geometry, per_axis
 from ascend3d.sparse.grid import GridBatch, PerAxis, Rows
 from ascend3d.sparse.vdb_tensor import VDBTensor, as_grid

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.arguments import as_float
 from ascend3d.compiling import uncompiled
-from ascend3d.op_host.attributes import as_float
 from ascend3d.sparse.geometry import Geometry, per_axis
 from ascend3d.sparse.jagged import JaggedTensor, as_mask
 from ascend3d.sparse.segments import extreme_groups, sum_groups, take_rows

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ascend3d.arguments import INT32_MAX
 from ascend3d.compiling import uncompiled
 from ascend3d.cpu.index_tree import IndexTree, build_tree, find_rows, list_voxels
 from ascend3d.cpu.neighbor_pairs import Links, match, reach
 from ascend3d.memory import require_memory
-from ascend3d.op_host.shapes import INT32_MAX
 from ascend3d.sparse.geometry import INT32_MIN, Geometry, Triple, stencil_of
 from ascend3d.sparse.neighbor_table import NeighborTable
 

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend3d.op_host.attributes import as_int
-from ascend3d.ops.registration import require_tensor
+from ascend3d.arguments import as_int, require_tensor
 from ascend3d.sparse.builders import sparse_grid_from_dense
 from ascend3d.sparse.grid import GridBatch, PerAxis, Rows, join_grids
 from ascend3d.sparse.jagged import JaggedTensor, join_members

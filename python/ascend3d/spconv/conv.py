@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ascend3d.data.arguments import as_count
+from ascend3d.arguments import as_count
 from ascend3d.sparse.geometry import Geometry, per_axis
 from ascend3d.sparse.neighbor_table import NeighborTable
 from ascend3d.sparse.topology import Topology

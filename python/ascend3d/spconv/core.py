@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ascend3d.arguments import as_count, require_index_dtype, require_layout, require_tensor
 from ascend3d.compiling import uncompiled
-from ascend3d.data.arguments import as_count
 from ascend3d.memory import require_memory
-from ascend3d.ops.registration import require_tensor
 from ascend3d.sparse.geometry import per_axis
 from ascend3d.sparse.topology import Topology
 
@@ -41,7 +40,7 @@ class SparseConvTensor:
         *,
         indice_dict: dict[Hashable, Any] | None = None,
     ) -> None:
-        _require_rows(features)
+        require_layout("features", features, "N", "C")
         _require_indices(indices)
         self.features, self.indices = features, indices
         self.spatial_shape = list(per_axis("spatial_shape", spatial_shape, 1, indices.shape[1] - 1))
@@ -73,7 +72,7 @@ class SparseConvTensor:
 
     def replace_feature(self, feature: Tensor) -> "SparseConvTensor":
         """A new tensor with these (N, C) features, which shares the indices and their tables."""
-        _require_rows(feature)
+        require_layout("features", feature, "N", "C")
         replaced = copy.copy(self)
         replaced.features = feature
         return replaced
@@ -184,15 +183,8 @@ def _index(indices: Tensor, bounds: tuple[int, ...]) -> Topology:
     return topology
 
 
-def _require_rows(features: Tensor) -> None:
-    require_tensor("features", features)
-    if features.dim() != 2:
-        raise ValueError(f"features must have shape (N, C), got {tuple(features.shape)}")
-
-
 def _require_indices(indices: Tensor) -> None:
     require_tensor("indices", indices)
-    if indices.dtype not in (torch.int32, torch.int64):
-        raise TypeError(f"indices must be int32 or int64, got {indices.dtype}")
+    require_index_dtype("indices", indices)
     if indices.dim() != 2 or indices.shape[1] not in (3, 4):
         raise ValueError(f"indices must have shape (N, 3) or (N, 4), got {tuple(indices.shape)}")

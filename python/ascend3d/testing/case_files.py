@@ -9,12 +9,11 @@ import numpy as np
 import yaml
 from torch import Tensor
 
+from ascend3d.arguments import as_int, one_of
 from ascend3d.data.readers.arrays import checked_npy_header
 from ascend3d.files import atomic_write
 from ascend3d.memory import require_memory
 from ascend3d.op_host import find_operator
-from ascend3d.op_host.attributes import as_int
-from ascend3d.op_host.shapes import one_of
 from ascend3d.testing.cases import Case
 from ascend3d.testing.comparison import to_numpy
 from ascend3d.yaml_files import load_yaml

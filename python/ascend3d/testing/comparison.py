@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ascend3d import golden
-from ascend3d.op_host.shapes import one_of
+from ascend3d.arguments import one_of
 
 # (rtol, atol), from the vendor's accuracy standard. atol grows with a reference's RMS above one.
 TOLERANCES = {

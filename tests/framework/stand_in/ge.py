@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import torch
 
 import ascend3d
+from ascend3d.arguments import dtype_name
 from ascend3d.framework.device import device_chip
 from ascend3d.framework.ge_types import DTYPE_NAMES, GE_DTYPES, LAUNCH_TYPE, from_ge_values
 from ascend3d.op_host import find_operator
@@ -31,7 +32,7 @@ _context = SimpleNamespace()
 
 
 def _dtype_name(tensor):
-    return None if tensor is None else str(tensor.dtype).removeprefix("torch.")
+    return None if tensor is None else dtype_name(tensor.dtype)
 
 
 def _runtime_tensor(tensor):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ascend3d.arguments import as_count
 from ascend3d.compiling import uncompiled
-from ascend3d.data.arguments import as_count
 from ascend3d.data.readers.arrays import read_bin, read_npy
 from ascend3d.data.readers.pcd import read_pcd
 from ascend3d.data.readers.ply import read_ply
