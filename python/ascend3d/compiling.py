@@ -1,13 +1,35 @@
-"""Living with `torch.compile`, which can trace arithmetic on features but not host code."""
+"""Living with `torch.compile` and ONNX export, which trace arithmetic but not host code."""
 
 import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import torch
+from torch import Tensor
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+
+
+def is_tracing() -> bool:
+    """Whether this call is being recorded as a graph, by Dynamo or by TorchScript."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+
+
+def is_exporting_onnx() -> bool:
+    """Whether `torch.onnx.export` is tracing this call. Eager calls never load `torch.onnx`."""
+    return is_tracing() and (torch.onnx.is_in_onnx_export())
+
+
+def is_readable(tensor: Tensor) -> bool:
+    """Whether this is a plain eager CPU tensor, whose values may be used outside PyTorch."""
+    return (
+        tensor.is_cpu
+        and not is_tracing()
+        and type(tensor) in (Tensor, torch.nn.Parameter)
+        and not torch._C._are_functorch_transforms_active()
+        and torch.autograd.forward_ad._current_level < 0
+    )
 
 
 def uncompiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from ascend3d.arguments import as_count, require_same_device, require_tensor
+from ascend3d.compiling import is_tracing
 from ascend3d.memory import host_zeros, require_memory
 
 
@@ -42,7 +43,7 @@ def scatter_pillars(
     if not hasattr(grid_size, "__len__") or len(grid_size) != 3:
         raise ValueError(f"grid_size must be the cells along x, y and z, got {grid_size}")
     nx, ny, nz = (as_count("grid_size", size) for size in grid_size)
-    tracing = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    tracing = is_tracing()
     if not tracing:
         batch_size = as_count("batch_size", batch_size, minimum=0)
         if features.ndim != 2 or coords.shape != (len(features), 4):

@@ -15,7 +15,8 @@ from ascend3d.arguments import (
     require_layout,
     require_same_device,
 )
-from ascend3d.ops.index_range import checked_indices, is_readable
+from ascend3d.compiling import is_readable
+from ascend3d.ops.index_range import checked_indices
 from ascend3d.ops.point_arguments import require_same_batch
 
 

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from ascend3d.arguments import require_index_dtype
+from ascend3d.compiling import is_exporting_onnx, is_readable
 from ascend3d.framework.torchair_hook import attach_inlined
-from ascend3d.ops.registration import LIBRARY, is_exporting_onnx
+from ascend3d.ops.registration import LIBRARY
 
 
 def checked_indices(indices: Tensor, features: Tensor, axis: int, lowest: int) -> Tensor:
@@ -17,17 +18,6 @@ def checked_indices(indices: Tensor, features: Tensor, axis: int, lowest: int) -
         # Inductor's own check throws inside an OpenMP region, which ends the process.
         return torch.ops.ascend3d.checked_indices(indices, features.detach(), axis, lowest)
     return indices.long()
-
-
-def is_readable(tensor: Tensor) -> bool:
-    """Whether this is a plain eager CPU tensor, whose values may be used outside PyTorch."""
-    return (
-        tensor.is_cpu
-        and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
-        and type(tensor) in (Tensor, torch.nn.Parameter)
-        and not torch._C._are_functorch_transforms_active()
-        and torch.autograd.forward_ad._current_level < 0
-    )
 
 
 def _require_range(indices: Tensor, size: int, lowest: int) -> None:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ascend3d.arguments import dtype_name, require_same_device, require_tensor
-from ascend3d.compiling import uncompiled
+from ascend3d.compiling import is_exporting_onnx, uncompiled
 from ascend3d.framework.torchair_hook import attach_converter
 from ascend3d.memory import require_memory
 from ascend3d.op_host.attributes import REQUIRED, Attribute
@@ -64,13 +64,6 @@ def register(operator: Operator, *, autocast: bool = False) -> Callable[..., Any
         return overload(*positional, **keywords)
 
     return call
-
-
-def is_exporting_onnx() -> bool:
-    """Whether `torch.onnx.export` is tracing this call. Eager calls never load `torch.onnx`."""
-    return (torch.compiler.is_compiling() or torch.jit.is_tracing()) and (
-        torch.onnx.is_in_onnx_export()
-    )
 
 
 def _schema(operator: Operator) -> str:

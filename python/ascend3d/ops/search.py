@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend3d.compiling import uncompiled
+from ascend3d.compiling import is_exporting_onnx, uncompiled
 from ascend3d.framework.torchair_hook import attach_inlined
-from ascend3d.ops.registration import LIBRARY, is_exporting_onnx
+from ascend3d.ops.registration import LIBRARY
 
 
 def register_search(

@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ascend3d.compiling import uncompiled
+from ascend3d.compiling import is_readable, uncompiled
 from ascend3d.cpu.trilinear import Interpolate, corners_around
-from ascend3d.ops.index_range import is_readable
 from ascend3d.sparse.jagged import JaggedTensor, as_rows
 from ascend3d.sparse.segments import extreme_groups, mean_groups, per_row, sum_groups
 

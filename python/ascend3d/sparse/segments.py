@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from ascend3d.compiling import is_readable
 from ascend3d.cpu.group_extremes import GroupExtremes
-from ascend3d.ops.index_range import is_readable
 
 
 def per_row(vector: Tensor, like: Tensor) -> Tensor:
