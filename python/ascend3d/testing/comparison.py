@@ -68,6 +68,15 @@ def compare(actual: Tensor, expected: np.ndarray) -> Comparison:
     return Comparison(wrong, values.size, worst)
 
 
+def compare_outputs(result: Any, expected: Any) -> Comparison:
+    """`compare` one output, or a tuple of them: then the first that fails, or else the first."""
+    pairs = (
+        zip(result, expected, strict=True) if isinstance(result, tuple) else [(result, expected)]
+    )
+    comparisons = [compare(torch.as_tensor(actual), reference) for actual, reference in pairs]
+    return next((each for each in comparisons if not each.passed), comparisons[0])
+
+
 def _share_of_tolerance(values: np.ndarray, expected: np.ndarray, dtype: torch.dtype) -> np.ndarray:
     rtol, atol = TOLERANCES[dtype]
     reference = expected.astype(np.float64)
@@ -104,11 +113,7 @@ def assert_matches_golden(operator: Callable[..., Any], /, *arguments: Any, **ke
         raise TypeError(f"operator must be a function such as ascend3d.ball_query, got {kind}")
     result = operator(*arguments, **keywords)
     expected = golden_result(operator.__name__, *arguments, **keywords)
-    pairs = (
-        zip(result, expected, strict=True) if isinstance(result, tuple) else [(result, expected)]
-    )
-    for actual, reference in pairs:
-        comparison = compare(torch.as_tensor(actual), reference)
-        if not comparison.passed:
-            raise AssertionError(f"{operator.__name__} differs from the golden model: {comparison}")
+    comparison = compare_outputs(result, expected)
+    if not comparison.passed:
+        raise AssertionError(f"{operator.__name__} differs from the golden model: {comparison}")
     return result

@@ -14,7 +14,7 @@ from torch import Tensor
 from ascend3d.files import atomic_write
 from ascend3d.op_host.declaration import NoKernelError
 from ascend3d.testing.cases import Case
-from ascend3d.testing.comparison import compare, golden_result
+from ascend3d.testing.comparison import compare_outputs, golden_result
 from ascend3d.testing.execution import Execution
 from ascend3d.toolchain import ToolchainError
 
@@ -44,14 +44,15 @@ def run_case(case: Case, tensors: Sequence[Tensor | None], execution: Execution)
     try:
         with execution.active():
             moved = (None if each is None else each.to(execution.device) for each in tensors)
-            result = operator(*moved, **attributes).cpu()
+            result = operator(*moved, **attributes)
+            result = result.cpu() if isinstance(result, Tensor) else tuple(map(Tensor.cpu, result))
     except NoKernelError as reason:
         return Outcome(case, "no kernel", str(reason), 0.0)
     except ToolchainError:  # No case can run, and none is to blame.
         raise
     except (RuntimeError, ValueError) as error:
         return Outcome(case, "FAILED", str(error), time.perf_counter() - start)
-    comparison = compare(result, golden_result(case.operator, *tensors, **attributes))
+    comparison = compare_outputs(result, golden_result(case.operator, *tensors, **attributes))
     seconds = time.perf_counter() - start
     return Outcome(case, "passed" if comparison.passed else "FAILED", str(comparison), seconds)
 
