@@ -40,18 +40,11 @@ class Pad:
     widths: tuple[tuple[int, int], ...]
 
 
-@dataclass(frozen=True)
-class Cast:
-    """Convert to the dtype of this name."""
-
-    dtype: str
-
-
-Step = Reshape | Permute | Pad | Cast
+Step = Reshape | Permute | Pad
 
 
 def _type_after(tensor: TensorType, step: Step) -> TensorType:
-    shape, dtype = tensor.shape, tensor.dtype
+    shape = tensor.shape
     match step:
         case Reshape():
             shape = step.shape
@@ -59,9 +52,7 @@ def _type_after(tensor: TensorType, step: Step) -> TensorType:
             shape = tuple(shape[axis] for axis in step.axes)
         case Pad():
             shape = tuple(size + sum(pair) for size, pair in zip(shape, step.widths, strict=True))
-        case Cast():
-            dtype = step.dtype
-    return TensorType(shape, dtype)
+    return TensorType(shape, tensor.dtype)
 
 
 def _apply(tensor: torch.Tensor, step: Step) -> torch.Tensor:
@@ -73,8 +64,6 @@ def _apply(tensor: torch.Tensor, step: Step) -> torch.Tensor:
         case Pad():
             last_axis_first = [width for pair in reversed(step.widths) for width in pair]
             return torch.nn.functional.pad(tensor, last_axis_first)
-        case Cast():
-            return tensor.to(getattr(torch, step.dtype))
 
 
 @dataclass(frozen=True)
@@ -92,6 +81,16 @@ class Operand:
         for step in self.steps:
             tensor = _type_after(tensor, step)
         return tensor
+
+
+def operands(problem: Problem, steps: Sequence[tuple[Step, ...]]) -> tuple[Operand, ...]:
+    """The inputs that `problem` has, in order, given the steps for each of its operator's."""
+    given = zip(problem.shapes, problem.dtypes, steps, strict=True)
+    return tuple(
+        Operand(source, TensorType(shape, dtype), own_steps)
+        for source, (shape, dtype, own_steps) in enumerate(given)
+        if shape is not None and dtype is not None
+    )
 
 
 @dataclass(frozen=True)

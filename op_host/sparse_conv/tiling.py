@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ascend3d.chips import Chip
 from ascend3d.op_host.declaration import Problem
-from ascend3d.op_host.plan import Operand, Pad, Permute, Plan, Reshape, Step
+from ascend3d.op_host.plan import Pad, Permute, Plan, Reshape, Step, operands
 from ascend3d.op_kernel.fractals import ELEMENT_BYTES, SUM_BYTES, ceil_div, round_up
 from ascend3d.op_kernel.program import TensorType
 from ascend3d.op_kernel.sparse_conv.schedule import HANDOVER_SLOTS, MAX_TILE_FILTERS, Schedule
@@ -36,11 +36,7 @@ def plan(problem: Problem, chip: Chip) -> Plan:
         (Permute((1, 0)),),
         (),
     )
-    inputs = tuple(
-        Operand(source, TensorType(shape, kind), steps[source])
-        for source, (shape, kind) in enumerate(zip(problem.shapes, problem.dtypes, strict=True))
-        if shape is not None and kind is not None
-    )
+    inputs = operands(problem, steps)
     output = TensorType(problem.output_shapes[0], dtype)
     dynamic = (0, 0), (2, 0), (3, 0), (len(inputs), 0)
     module = "ascend3d.op_kernel.sparse_conv.gather_matmul"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ascend3d.arguments import INT32_MAX
 from ascend3d.chips import Chip
 from ascend3d.op_host.declaration import Problem
-from ascend3d.op_host.plan import Operand, Permute, Plan, Reshape, Step
+from ascend3d.op_host.plan import Permute, Plan, Reshape, Step, operands
 from ascend3d.op_host.voxel_conv.cost import estimate_cycles
 from ascend3d.op_kernel.fractals import (
     C0,
@@ -74,13 +74,7 @@ def plan_with(problem: Problem, schedule: General | Banded) -> Plan:
     filters: tuple[Step, ...] = (Reshape((all_filters, conv.channels, conv.taps)),)
     if isinstance(schedule, General) and conv.taps > 1:
         filters += (Permute((2, 0, 1)),)
-    inputs = tuple(
-        Operand(source, TensorType(shape, dtype), steps)
-        for source, (shape, dtype, steps) in enumerate(
-            zip(problem.shapes, problem.dtypes, ((planes,), filters, ()), strict=True)
-        )
-        if shape is not None and dtype is not None
-    )
+    inputs = operands(problem, ((planes,), filters, ()))
     kernel = "general" if isinstance(schedule, General) else "banded"
     output = TensorType(problem.output_shapes[0], conv.dtype)
     module = f"ascend3d.op_kernel.voxel_conv.{kernel}"

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ascend3d.chips import find_chip
-from ascend3d.op_host.plan import Cast, Operand, Pad, Permute, Plan, Reshape
+from ascend3d.op_host.plan import Operand, Pad, Permute, Plan, Reshape
 from ascend3d.op_host.voxel_conv import tiling
 from ascend3d.op_kernel.program import TensorType
 from ascend3d.op_kernel.voxel_conv.schedules import Banded, General
@@ -53,11 +53,11 @@ def test_an_output_beyond_the_stores_range_is_refused():
 
 
 def test_a_plan_applies_its_steps_in_order():
-    steps = (Reshape((2, 3, 4)), Permute((2, 0, 1)), Pad(((0, 1), (2, 0), (0, 0))), Cast("float16"))
+    steps = (Reshape((2, 3, 4)), Permute((2, 0, 1)), Pad(((0, 1), (2, 0), (0, 0))))
     plan = Plan("unused", (), 1, (Operand(1, TensorType((6, 4), "float32"), steps),), ())
     given = torch.arange(24.0).view(4, 6).T
     (arranged,) = plan.arrange([None, given])
-    expected = F.pad(given.reshape(2, 3, 4).permute(2, 0, 1), (0, 0, 2, 0, 0, 1)).half()
+    expected = F.pad(given.reshape(2, 3, 4).permute(2, 0, 1), (0, 0, 2, 0, 0, 1))
     assert torch.equal(arranged, expected)
     assert arranged.is_contiguous()
-    assert plan.program.tensors == (TensorType((5, 4, 3), "float16"),)
+    assert plan.program.tensors == (TensorType((5, 4, 3), "float32"),)
