@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+_C_TYPES = {"float16": "half", "float32": "float", "float64": "double", "bool": "bool"}
+
 
 @dataclass(frozen=True)
 class Output:
@@ -44,3 +46,8 @@ class Workspace:
 
 Struct = bytes | bytearray | ctypes.Structure | np.void
 Argument = torch.Tensor | Input | Output | InOut | Workspace | Struct | int | float | None
+
+
+def c_type_name(dtype: str) -> str:
+    """What Ascend C calls the dtype of this name."""
+    return _C_TYPES.get(dtype, f"{dtype}_t")

@@ -12,7 +12,7 @@ import torch
 from ascend3d import op_kernel, toolchain
 from ascend3d.chips import CHIPS
 from ascend3d.op_host.declaration import Problem
-from ascend3d.sim.arguments import Argument, Input, Output, Workspace
+from ascend3d.sim.arguments import Argument, Input, Output, Workspace, c_type_name
 from ascend3d.sim.build import CompiledKernel, compile_kernel
 from ascend3d.sim.launcher import launch
 
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 # A large call is no hang. The runtime's own limits on the record still end an endless loop.
 OPERATOR_STEP_LIMIT = 2**40
-
-_C_TYPES = {"float32": "float", "float16": "half", "bfloat16": "bfloat16_t"}
 
 
 def simulate_operator(
@@ -83,9 +81,7 @@ def _compile(
 ) -> CompiledKernel:
     folder = Path(op_kernel.__file__).resolve().parent / name
     defines = {
-        f"DTYPE_{port.upper()}": _C_TYPES.get(dtype, f"{dtype}_t")
-        for port, dtype in dtypes
-        if dtype is not None
+        f"DTYPE_{port.upper()}": c_type_name(dtype) for port, dtype in dtypes if dtype is not None
     }
     return compile_kernel(
         source or folder / f"{name}.cpp",

@@ -12,12 +12,10 @@ import torch
 
 from ascend3d.arguments import as_bounded
 from ascend3d.compiling import uncompiled
-from ascend3d.sim.arguments import Argument
+from ascend3d.sim.arguments import Argument, c_type_name
 from ascend3d.sim.build import Defines, compile_kernel
 from ascend3d.sim.context import active_run
 from ascend3d.sim.launcher import DEFAULT_STEP_LIMIT, launch
-
-_C_TYPES = {"float16": "half", "float32": "float", "float64": "double", "bool": "bool"}
 
 
 @uncompiled
@@ -104,7 +102,7 @@ def _c_type(dtype: np.dtype) -> str:
     if dtype.fields is None:
         if dtype.kind not in "biuf" or not dtype.isnative:
             raise TypeError(f"a tiling struct's fields must be numbers or structs, got {dtype}")
-        return _C_TYPES.get(dtype.name, f"{dtype.name}_t")
+        return c_type_name(dtype.name)
     members, end = [], 0
     for name, (field, offset, *_) in sorted(dtype.fields.items(), key=lambda item: item[1][1]):
         if not name.isidentifier():
