@@ -11,8 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ascend3d.cpu.jit import trailing_zeros
-from ascend3d.cpu.lanes import WIDTH, load, to_bits
+from ascend3d.cpu.lanes import WIDTH, first_lane, load, to_bits
 from ascend3d.cpu.parallel import kernel, parallel_for, thread_count
 
 # Below either size, scanning the cloud once per centre costs less than building the lists.
@@ -116,7 +115,7 @@ def _scan(
             else:
                 hits = _hits(tail, 0, x, y, z, shell)
             while hits and count < sample_num:
-                balls[i * pitch + count] = start + trailing_zeros(hits)
+                balls[i * pitch + count] = start + first_lane(hits)
                 count += 1
                 hits &= hits - 1
             if count == sample_num:
@@ -225,7 +224,7 @@ def _stream(
                     hits |= _hits(listed, start + offset + lane, x, y, z, shell) << lane
                 hits &= (1 << group) - 1
                 while hits:
-                    i = numbers[np.uintp(start + offset + trailing_zeros(hits))]
+                    i = numbers[np.uintp(start + offset + first_lane(hits))]
                     hits &= hits - 1
                     taken = found[i]
                     if taken < sample_num:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ascend3d.cpu.jit import intrinsic, types
+from ascend3d.cpu.jit import intrinsic, trailing_zeros, types
 from ascend3d.cpu.parallel import kernel, parallel_for
 from ascend3d.cpu.prefetch import prefetch
 
@@ -83,16 +83,9 @@ def _node_order(keys: np.ndarray) -> np.ndarray:
     return np.lexsort((tile_j << 35 | tile_k << 15 | place, grid << 20 | tile_i))
 
 
-def _type_count_bits(_: Any, word: Any) -> Any:
+@intrinsic
+def _count_bits(_: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
-
-
-_count_bits: Any = intrinsic(_type_count_bits)
-
-
-@kernel(inline="always")
-def _lowest_bit(word: int) -> int:
-    return _count_bits(~word & (word - 1))
 
 
 @kernel(inline="always")
@@ -282,7 +275,7 @@ def _list_voxels(
         while twig_bits:
             leaf_bits, leaf = twigs[twig, _MASK], twigs[twig, _FIRST]
             while leaf_bits:
-                place = _lowest_bit(twig_bits) << 6 | _lowest_bit(leaf_bits)
+                place = trailing_zeros(twig_bits) << 6 | trailing_zeros(leaf_bits)
                 i = node_i << 7 | (place >> 8) << 3
                 j = node_j << 7 | (place >> 4 & 15) << 3
                 k = node_k << 7 | (place & 15) << 3
@@ -290,7 +283,7 @@ def _list_voxels(
                 for word in range(8):
                     bits = leaves[leaf, word]
                     while bits:
-                        bit = _lowest_bit(bits)
+                        bit = trailing_zeros(bits)
                         voxels[row, 0], voxels[row, 1] = grid, i | word
                         voxels[row, 2], voxels[row, 3] = j | bit >> 3, k | bit & 7
                         bits, row = bits & (bits - 1), row + 1

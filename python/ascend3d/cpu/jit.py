@@ -18,11 +18,14 @@ with uninterrupted():
     from numba.core.compiler_lock import global_compiler_lock
     from numba.core.serialize import dumps
     from numba.cpython.unsafe import numbers
-    from numba.extending import intrinsic, models, overload, register_model
+    from numba.extending import models, overload, register_model
 
 # Their own signatures are those of Numba's typing functions, not of the calls.
 leading_zeros: Any = numbers.leading_zeros
 trailing_zeros: Any = numbers.trailing_zeros
+
+# Callers leave out an intrinsic's first parameter, which Numba's type stubs do not know.
+intrinsic: Any = extending.intrinsic
 
 __all__ = [
     "CompileResult",
@@ -30,7 +33,6 @@ __all__ = [
     "binding",
     "cgutils",
     "dumps",
-    "extending",
     "global_compiler_lock",
     "intrinsic",
     "ir",

@@ -12,7 +12,7 @@ from typing import Any
 
 from ascend3d.cpu.jit import (
     cgutils,
-    extending,
+    intrinsic,
     ir,
     models,
     overload,
@@ -23,8 +23,6 @@ from ascend3d.cpu.jit import (
 
 WIDTH = 16
 
-# Callers leave out an intrinsic's first parameter, which Numba's type stubs do not know.
-intrinsic: Any = extending.intrinsic
 
 _INT32 = ir.IntType(32)
 

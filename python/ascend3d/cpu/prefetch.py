@@ -14,13 +14,12 @@ def emit_prefetch(builder: Any, pointer: Any, offset: int = 0) -> None:
     builder.call(function, [address, word(0), word(3), word(1)])  # to read, into L1, as data
 
 
-def _type_prefetch(_: Any, array: Any, index: Any) -> Any:
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """In a kernel: start fetching `array.flat[index]`."""
+
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         emit_prefetch(builder, builder.gep(data, [arguments[1]]))
 
     return types.none(array, types.int64), generate
-
-
-prefetch: Any = intrinsic(_type_prefetch)
-"""In a kernel: `prefetch(array, index)` starts fetching `array.flat[index]`."""

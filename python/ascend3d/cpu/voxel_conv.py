@@ -26,11 +26,6 @@ def split_padding(padding: Sequence[int]) -> tuple[list[int], list[int]]:
     return shared, surplus
 
 
-def widened(tensor: Tensor) -> Tensor:
-    """On the CPU, where half-precision convolutions are very slow, `tensor` as float32."""
-    return tensor.float() if tensor.device.type == "cpu" else tensor
-
-
 def voxel_conv(
     x: Tensor,
     weight: Tensor,

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend3d.cpu.voxel_conv import split_padding, widened
+from ascend3d.cpu.voxel_conv import split_padding
 from ascend3d.op_host.voxel_conv.declaration import OPERATOR
 from ascend3d.ops.registration import LIBRARY, register
 
@@ -62,13 +62,18 @@ def _save(
     ]
 
 
+def _widened(tensor: Tensor) -> Tensor:
+    """On the CPU, where half-precision convolutions are very slow, `tensor` as float32."""
+    return tensor.float() if tensor.device.type == "cpu" else tensor
+
+
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     """The built-in convolution's gradients, which exist on every device."""
     x, weight = ctx.saved_tensors
     stride, padding, dilation, groups, *_ = ctx.geometry
     wanted = [*ctx.needs_input_grad, False][:3]
     shared, surplus = split_padding(padding)
-    wide_grad, wide_x, wide_weight = (widened(each) for each in (grad, x, weight))
+    wide_grad, wide_x, wide_weight = (_widened(each) for each in (grad, x, weight))
     grad_x, grad_weight, grad_bias = torch.ops.aten.convolution_backward(
         wide_grad,
         torch.constant_pad_nd(wide_x, surplus) if any(surplus) else wide_x,
