@@ -7,7 +7,7 @@ import torch
 import ascend3d
 from ascend3d.cli import main
 from ascend3d.testing import assert_matches_golden
-from ascend3d.testing.comparison import compare
+from ascend3d.testing.comparison import compare, compare_outputs
 
 BALLS = """
 cases:
@@ -140,3 +140,9 @@ def test_the_plugin_runs_a_users_test_on_each_chip(pytester):
 @pytest.mark.parametrize(("soc", "other"), [("chosen", 1)])
 def test_the_plugin_leaves_a_soc_that_a_tuple_of_names_chooses(soc, other):
     assert soc == "chosen"
+
+
+def test_every_output_of_an_operator_is_compared():
+    outputs = torch.zeros(3), torch.arange(3)
+    assert compare_outputs(outputs, (np.zeros(3), np.arange(3))).passed
+    assert compare_outputs(outputs, (np.zeros(3), np.zeros(3))).wrong == 2
