@@ -35,7 +35,7 @@ def _draw_scan(axes: Axes, result: Result) -> None:
     size = np.clip(2e4 / len(x), 0.3, 8)
     low, high = np.quantile(z, [0.01, 0.99])
     axes.scatter(x, y, size, c=z, cmap="cool", vmin=low, vmax=high, linewidths=0)
-    axes.scatter(*result.centers[:, :2].T, s=4, c="white", linewidths=0)
+    axes.scatter(result.centers[:, 0], result.centers[:, 1], s=4, c="white", linewidths=0)
     title = f"Points by height, and {len(result.centers)} farthest-point samples"
     axes.set(title=title, xlim=result.extent[:2], ylim=result.extent[2:])
 
@@ -46,14 +46,16 @@ def _draw_balls(axes: Axes, result: Result) -> Rectangle:
     apart = abs(flat[:, None] - flat).max(2)
     middle = (apart < reach).sum(1).argmax()
     near = abs(result.points[:, :2] - flat[middle]).max(1) < reach
-    axes.scatter(*result.points[near, :2].T, s=1.5, c="0.45", linewidths=0)
+    x, y = result.points[:, :2].T
+    axes.scatter(x[near], y[near], s=1.5, c="0.45", linewidths=0)
     shown: list[int] = []
     for ball in np.argsort([-len(np.unique(members)) for members in result.balls], kind="stable"):
         fits = apart[middle, ball] < reach - result.radius and len(shown) < _BALLS_SHOWN
         if fits and (apart[ball, shown] > 2 * result.radius).all():
             colour = f"C{len(shown)}"
             axes.add_patch(Circle(tuple(flat[ball]), result.radius, fill=False, color=colour))
-            axes.scatter(*result.points[result.balls[ball], :2].T, s=9, c=colour, linewidths=0)
+            members = result.balls[ball]
+            axes.scatter(x[members], y[members], s=9, c=colour, linewidths=0)
             shown.append(ball)
     (left, bottom), (right, top) = flat[middle] - reach, flat[middle] + reach
     title = f"BallQuery: the first {result.balls.shape[1]} points within r = {result.radius:g}"
