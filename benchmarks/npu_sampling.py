@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 
 from ascend3d import furthest_point_sample, simulate
-from ascend3d.testing.scenes import object_scene
-from benchmarks.harness import print_table, room_scan, street_scan
+from benchmarks.harness import object_clouds, print_table, room_scan, street_scan
 
 SOCS = ("ascend950", "ascend910b")
 
@@ -26,8 +25,7 @@ def workloads() -> Iterator[tuple[str, Tensor, int]]:
             np.stack([rng.permutation(scan)[:points, :3] for _ in range(clouds)])
         )
 
-    objects = np.stack([object_scene(1024, seed) for seed in range(16)])
-    yield "Objects", torch.from_numpy(objects), 512
+    yield "Objects", torch.from_numpy(object_clouds()), 512
     yield "Rooms, shuffled", shuffled(room_scan(), 4, 20_000), 2048
     yield "Street, shuffled", shuffled(street_scan(), 1, 16_384), 4096
     yield "Street, in scan order", torch.from_numpy(street_scan()[None, :120_000, :3]), 4096
