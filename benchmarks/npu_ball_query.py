@@ -66,9 +66,9 @@ def other_cases() -> Iterator[Case]:
     rng = np.random.default_rng(0)
     points = rng.choice(street_scan()[:, :3], 1_000_000) + rng.normal(0, 0.02, (1_000_000, 3))
     xyz = torch.from_numpy(points.T[None]).float().contiguous()
-    for centres in (1, 256):
-        center_xyz = xyz[:, :, :centres].permute(2, 0, 1).contiguous()
-        yield Case(f"A million points, M = {centres}", xyz, center_xyz, 0.05, 32)
+    for centers in (1, 256):
+        center_xyz = xyz[:, :, :centers].permute(2, 0, 1).contiguous()
+        yield Case(f"A million points, M = {centers}", xyz, center_xyz, 0.05, 32)
 
 
 def points_looked_at(indices: Tensor, points: int) -> int:

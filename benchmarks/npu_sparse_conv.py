@@ -32,7 +32,7 @@ WORKLOADS = [
 def measure(order: str, stride: int, channels: int) -> list[object]:
     voxels = second_indices(shuffled=order == "shuffled").numpy()
     fine = Topology.merging(voxels)[0] if order == "tree" else Topology.in_given_order(voxels)
-    geometry = Geometry.centred((3, 3, 3), (stride,) * 3)
+    geometry = Geometry.centered((3, 3, 3), (stride,) * 3)
     table = fine.own_table(geometry) if stride == 1 else fine.reached_coarse(geometry)[1]
     torch.manual_seed(0)
     features = torch.randn(len(voxels), channels).half()

@@ -28,15 +28,15 @@ def gather_matmul_scatter(
         arguments = [rows, weight[:, tap].contiguous(), Output(rows.shape, rows.dtype), len(rows)]
         return launch("matmul", arguments, blocks=_CHIP.cube_cores)[0]
 
-    centre = taps // 2 if submanifold else None
+    center = taps // 2 if submanifold else None
     y = (
         features.new_zeros(table.outputs, channels)
-        if centre is None
-        else multiply(features, centre)
+        if center is None
+        else multiply(features, center)
     )
     pairs, starts = table.tensors()
     for tap, (first, last) in enumerate(starts[:, [0, -1]].tolist()):
-        if tap != centre and first < last:
+        if tap != center and first < last:
             (inputs, outputs), count = pairs[first:last].t().contiguous(), last - first
             packed = Output((count, channels), torch.float16)
             (rows,) = launch("gather", [features, inputs, packed, count], blocks=_CHIP.vector_cores)

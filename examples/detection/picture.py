@@ -13,7 +13,7 @@ from torch import Tensor
 from ascend3d.files import atomic_write
 from detection.head import Detections
 
-_COLOURS = ("#ff5c5c", "#ffd54f", "#ffffff", "#ff8cf0", "#ffa040")
+_COLORS = ("#ff5c5c", "#ffd54f", "#ffffff", "#ff8cf0", "#ffa040")
 # In half sizes along and across the heading. The stroke to the centre marks the front.
 _OUTLINE = np.array([1, 0, 1, 1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j]) / 2
 
@@ -50,8 +50,8 @@ def _draw_boxes(axes: Axes, detections: Detections, class_names: Sequence[str]) 
         x, y, _, length, width, _, heading = box
         outline = _OUTLINE.real * length + 1j * _OUTLINE.imag * width
         outline = complex(x, y) + outline * np.exp(1j * heading)
-        colour = _COLOURS[label % len(_COLOURS)]
-        shape = Polygon(np.c_[outline.real, outline.imag], fill=False, color=colour, linewidth=0.8)
+        color = _COLORS[label % len(_COLORS)]
+        shape = Polygon(np.c_[outline.real, outline.imag], fill=False, color=color, linewidth=0.8)
         examples[class_names[label]] = axes.add_patch(shape)
     if examples:
         axes.legend(examples.values(), examples.keys(), loc="upper right")

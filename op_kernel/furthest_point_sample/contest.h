@@ -53,9 +53,9 @@ public:
         for (int32_t plane = 0; plane < OFFER_PLANES; ++plane)
             Pick(contenders_[plane], offers[plane], best_, CONTENDERS);
         VectorBarrier();
-        const Planes& centres = Broadcast(broadcast_, contenders_, CONTENDERS);
+        const Planes& centers = Broadcast(broadcast_, contenders_, CONTENDERS);
         between_ = distances_.Compute(CONTENDERS * CONTENDERS,
-                                      ByColumn{contenders_, centres, CONTENDERS, CONTENDERS, CONTENDERS});
+                                      ByColumn{contenders_, centers, CONTENDERS, CONTENDERS, CONTENDERS});
         FindLeader();
     }
 

@@ -25,7 +25,7 @@ def test_hits_come_in_index_order_padded_with_the_first():
     assert query(points, on_x_axis(5, 100), 0, 1, 2) == [[3, 3], [0, 0]]
 
 
-def test_the_inner_radius_and_the_centre_are_in_and_the_outer_is_out():
+def test_the_inner_radius_and_the_center_are_in_and_the_outer_is_out():
     assert query(on_x_axis(2, 0.5, 1, 0), on_x_axis(0), 1, 2, 3) == [[2, 3, 2]]
 
 

@@ -34,7 +34,7 @@ def _voxel_conv(size, dtype):
 def _sparse_conv(size, dtype):
     voxels = (_random(size * 30, 4) * torch.tensor([0, 10, 10, 10])).int()
     topology = Topology.merging(voxels.numpy())[0]
-    pairs, starts = topology.own_table(Geometry.centred((3, 3, 3))).tensors()
+    pairs, starts = topology.own_table(Geometry.centered((3, 3, 3))).tensors()
     features = _random(int(pairs.max()) + 1, 16, dtype=dtype) - 0.5
     return (features, _random(16, 27, 16, dtype=dtype), pairs, starts), {}
 

@@ -80,7 +80,7 @@ def test_stacks_run_the_dense_kernels(soc):
 
 
 @given(seeds, cloud_sizes)
-def test_neighbours(seed, sizes):
+def test_neighbors(seed, sizes):
     stack = Stack(seed, sizes)
     rows, distances = [], []
     for start, xyz, centers in stack.clouds():
@@ -93,7 +93,7 @@ def test_neighbours(seed, sizes):
     np.testing.assert_allclose(found.flatten(), np.ravel(distances), rtol=1e-6)
 
 
-def test_no_neighbour_comes_from_another_cloud():
+def test_no_neighbor_comes_from_another_cloud():
     idx = pointnet2.knn(3, on_x_axis(0, 1, 2, 3, 4, 0, 1)[0], offset=[5, 7])
     assert idx[4:].tolist() == [[4, 3, 2], [5, 6, -1], [6, 5, -1]]
 

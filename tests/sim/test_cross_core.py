@@ -18,7 +18,7 @@ SETUP = """
 """
 PARAMETERS = "int ok, GM_ADDR y_address, GM_ADDR workspace, GM_ADDR counters_address"
 BLOCKS = 4
-NEIGHBOURS = [value for value in (2, 3, 4, 1) for _ in range(8)]
+NEIGHBORS = [value for value in (2, 3, 4, 1) for _ in range(8)]
 
 # For each: the rule, the body, and the start of y once it is mended.
 FAULTS = {
@@ -35,7 +35,7 @@ FAULTS = {
         DataCopy(b, shared[8 * next], 8);
         publish();
         """,
-        NEIGHBOURS,
+        NEIGHBORS,
     ),
     "overwrite_while_an_early_core_reads": (
         "race",
@@ -57,7 +57,7 @@ FAULTS = {
         DataCopy(b, shared[8 * next], 8);
         publish();
         """,
-        NEIGHBOURS,
+        NEIGHBORS,
     ),
     "flag_from_the_wrong_pipe": (
         "race",
@@ -68,7 +68,7 @@ FAULTS = {
         DataCopy(b, shared[8 * next], 8); // <-
         publish();
         """,
-        NEIGHBOURS,
+        NEIGHBORS,
     ),
     "scalar_stores_share_a_line": (
         "race",
@@ -92,7 +92,7 @@ FAULTS = {
         Duplicate(b, shared.GetValue(16 * next), 8); // <-
         publish();
         """,
-        NEIGHBOURS,
+        NEIGHBORS,
     ),
     "plain_store_among_atomics": (
         "race",
@@ -199,7 +199,7 @@ def test_barrier_hangs_when_blocks_outnumber_the_parts_cores():
 
 
 def test_310p_has_only_the_software_barrier():
-    assert run(KERNEL, "read_without_software_barrier", True, soc="ascend310p")[:32] == NEIGHBOURS
+    assert run(KERNEL, "read_without_software_barrier", True, soc="ascend310p")[:32] == NEIGHBORS
     with pytest.raises(KernelError, match="hardware form"):
         run(KERNEL, "read_without_barrier", True, soc="ascend310p")
 

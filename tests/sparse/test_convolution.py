@@ -130,7 +130,7 @@ def test_tables_are_built_once_per_grid_and_kernel(monkeypatch):
     assert VDBTensor.same_grid(down(x), down(x))
 
 
-def test_neighbours_across_the_int32_limits_do_not_wrap():
+def test_neighbors_across_the_int32_limits_do_not_wrap():
     low, high = -(2**31), 2**31 - 1
     x = ones_at([[low, 0, 0], [high - 1, 0, 0], [high, 0, 0]])
     assert layer_of_ones(3)(x).jdata.flatten().tolist() == [1, 2, 2]

@@ -98,7 +98,7 @@ def test_properties_and_members():
     assert voxel_set(grid) == voxel_set(rejoined)
 
 
-def test_world_coordinates_are_voxel_centres():
+def test_world_coordinates_are_voxel_centers():
     sizes, origins = torch.tensor([[0.5, 1, 2], [3, 3, 3]]), torch.tensor([[1.0, 2, 3], [-9, 0, 9]])
     grid = fvdb.sparse_grid_from_ijk(
         as_ijk([[(1, -2, 3)], [(0, 0, 0), (5, 6, 7)]]), 0, 0, sizes, origins

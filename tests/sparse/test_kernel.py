@@ -86,7 +86,7 @@ def test_empty_taps_cost_no_gather_and_no_mmad():
 @pytest.mark.parametrize("stride", [1, 2])
 def test_is_twice_as_fast_as_gather_matmul_scatter(stride):
     fine = Topology.merging(second_indices(shuffled=False).numpy())[0]
-    geometry = Geometry.centred((3, 3, 3), (stride,) * 3)
+    geometry = Geometry.centered((3, 3, 3), (stride,) * 3)
     table = fine.own_table(geometry) if stride == 1 else fine.reached_coarse(geometry)[1]
     features, weight = torch.randn(fine.count, 64).half(), (torch.randn(64, 27, 64) / 16).half()
     with ascend3d.simulate("ascend950") as ours:

@@ -85,12 +85,12 @@ def _area_under(x0: float, y0: float, x1: float, y1: float, half_x: float, half_
 
 
 @kernel
-def _shared_area(centre: Any, along: Any, across: Any, half_x: float, half_y: float) -> float:
+def _shared_area(center: Any, along: Any, across: Any, half_x: float, half_y: float) -> float:
     total = 0.0
-    x0, y0 = centre[0] + along[0] + across[0], centre[1] + along[1] + across[1]
+    x0, y0 = center[0] + along[0] + across[0], center[1] + along[1] + across[1]
     for forward, left in ((1, -1), (-1, -1), (-1, 1), (1, 1)):
-        x1 = centre[0] + forward * along[0] + left * across[0]
-        y1 = centre[1] + forward * along[1] + left * across[1]
+        x1 = center[0] + forward * along[0] + left * across[0]
+        y1 = center[1] + forward * along[1] + left * across[1]
         total += _area_under(x0, y0, x1, y1, half_x, half_y)
         x0, y0 = x1, y1
     return total
@@ -107,8 +107,8 @@ def overlap(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
     sin = a[i, COS] * b[j, SIN] - a[i, SIN] * b[j, COS]
     along = (b[j, HALF_X] * cos, b[j, HALF_X] * sin)
     across = (-b[j, HALF_Y] * sin, b[j, HALF_Y] * cos)
-    centre = _in_frame(a, i, b[j, X], b[j, Y])
-    shared = _shared_area(centre, along, across, a[i, HALF_X], a[i, HALF_Y])
+    center = _in_frame(a, i, b[j, X], b[j, Y])
+    shared = _shared_area(center, along, across, a[i, HALF_X], a[i, HALF_Y])
     smaller = min(area(a, i), area(b, j))
     return min(shared, smaller) if shared > _NOISE * smaller else 0.0
 

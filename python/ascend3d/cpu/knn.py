@@ -42,7 +42,7 @@ from ascend3d.memory import require_memory
 
 # A candidate is `bits of d2 << 32 | row`, so one comparison ranks by distance, then by row.
 # This one, infinity and row 0, fills spare slots, and no candidate at infinity gets before it.
-_NO_NEIGHBOUR = 0x7F800000 << 32
+_NO_NEIGHBOR = 0x7F800000 << 32
 _MAX_DEPTH = 16
 _POINTS_PER_THREAD = 1024
 _SHORT_LIST = 4  # up to this k, inserting a candidate costs less than testing it
@@ -86,7 +86,7 @@ def _make_packets(centers: np.ndarray, d2_bits: np.ndarray, idx: np.ndarray) -> 
     for row in range(len(centers)):
         if not is_finite(centers[row, 0], centers[row, 1], centers[row, 2]):
             for rank in range(idx.shape[1]):
-                d2_bits[row, rank], idx[row, rank] = _NO_NEIGHBOUR >> 32, 0
+                d2_bits[row, rank], idx[row, rank] = _NO_NEIGHBOR >> 32, 0
     return build_tree(centers)
 
 
@@ -101,7 +101,7 @@ def _search(
     turns = np.empty((_MAX_DEPTH, WIDTH), np.int32)
     for packet in range(lo, hi):
         centers = leaf_points(packets.points, packet)
-        store(best, 0, _NO_NEIGHBOUR)
+        store(best, 0, _NO_NEIGHBOR)
         # Nothing ranks before 0, so a lane without a centre never asks for a box.
         empty = where(centers[0] < INFINITY, load(best, 0), 0)
         for rank in range(len(best)):
@@ -131,7 +131,7 @@ def _walk(
     points, boxes, first_child, index, slot = tree
     leaves, lanes = len(points), lane_numbers()
     bounds, middle = _bounds_and_middle(centers)
-    worst, reach = load(best, 0), np.int32(_NO_NEIGHBOUR >> 32)
+    worst, reach = load(best, 0), np.int32(_NO_NEIGHBOR >> 32)
     depth = count = 0
     path[0] = len(slot) - 1
     store(turns, 0, _visiting_order(boxes, index, path[0], leaves, middle))

@@ -52,11 +52,11 @@ def touched_voxels(triangles: np.ndarray, grids: np.ndarray) -> np.ndarray:
 @kernel
 def _are_apart(triangle: np.ndarray, low: Any, span: Any) -> bool:
     """For a box within the triangle's own, so that the box's three axes cannot separate them."""
-    centre = low[0] + span[0] / 2, low[1] + span[1] / 2, low[2] + span[2] / 2
+    center = low[0] + span[0] / 2, low[1] + span[1] / 2, low[2] + span[2] / 2
     half = span[0] / 2 + 0.5 + _SLACK, span[1] / 2 + 0.5 + _SLACK, span[2] / 2 + 0.5 + _SLACK
-    a = _minus(_triple(triangle[0]), centre)
-    b = _minus(_triple(triangle[1]), centre)
-    c = _minus(_triple(triangle[2]), centre)
+    a = _minus(_triple(triangle[0]), center)
+    b = _minus(_triple(triangle[1]), center)
+    c = _minus(_triple(triangle[2]), center)
     edges = _minus(b, a), _minus(c, b), _minus(a, c)
     if _separates(_cross(edges[0], edges[1]), a, b, c, half):
         return True

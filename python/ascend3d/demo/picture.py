@@ -14,7 +14,7 @@ from ascend3d.files import atomic_write
 _CLOSE_UP_IN_RADII = 7
 _BALLS_SHOWN = 14
 # Of the first three channels: low, middle and high.
-_CHANNEL_COLOURS = np.array([[0.15, 0.45, 1.0], [0.2, 1.0, 0.3], [1.0, 0.35, 0.1]])
+_CHANNEL_COLORS = np.array([[0.15, 0.45, 1.0], [0.2, 1.0, 0.3], [1.0, 0.35, 0.1]])
 
 
 def draw(result: Result, path: Path) -> None:
@@ -52,10 +52,10 @@ def _draw_balls(axes: Axes, result: Result) -> Rectangle:
     for ball in np.argsort([-len(np.unique(members)) for members in result.balls], kind="stable"):
         fits = apart[middle, ball] < reach - result.radius and len(shown) < _BALLS_SHOWN
         if fits and (apart[ball, shown] > 2 * result.radius).all():
-            colour = f"C{len(shown)}"
-            axes.add_patch(Circle(tuple(flat[ball]), result.radius, fill=False, color=colour))
+            color = f"C{len(shown)}"
+            axes.add_patch(Circle(tuple(flat[ball]), result.radius, fill=False, color=color))
             members = result.balls[ball]
-            axes.scatter(x[members], y[members], s=9, c=colour, linewidths=0)
+            axes.scatter(x[members], y[members], s=9, c=color, linewidths=0)
             shown.append(ball)
     (left, bottom), (right, top) = flat[middle] - reach, flat[middle] + reach
     title = f"BallQuery: the first {result.balls.shape[1]} points within r = {result.radius:g}"
@@ -65,6 +65,6 @@ def _draw_balls(axes: Axes, result: Result) -> Rectangle:
 
 def _draw_features(axes: Axes, result: Result) -> None:
     strength = np.sqrt(np.clip(np.nan_to_num(result.features[:3]) / 2, 0, 1))
-    image = np.clip(strength.transpose(1, 2, 0) @ _CHANNEL_COLOURS, 0, 1)
+    image = np.clip(strength.transpose(1, 2, 0) @ _CHANNEL_COLORS, 0, 1)
     axes.imshow(image, origin="lower", extent=result.extent)
     axes.set(title="VoxelConv: low (blue), middle (green), high (red)")

@@ -13,7 +13,7 @@ _BLOCK_DISTANCES = 1 << 24
 _FLOAT32_INTEGERS = 1 << 24
 
 
-def nearest_neighbours(xyz: Tensor, center_xyz: Tensor, k: int) -> tuple[Tensor, Tensor]:
+def nearest_neighbors(xyz: Tensor, center_xyz: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The k points nearest to each centre, nearest first, the lower index on a tie.
 
     Takes float32 (B, N, 3) and (B, M, 3), and returns squared distances and int32 indices, both
@@ -23,7 +23,7 @@ def nearest_neighbours(xyz: Tensor, center_xyz: Tensor, k: int) -> tuple[Tensor,
 
 
 def search_in_blocks(xyz: Tensor, center_xyz: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """`nearest_neighbours` by PyTorch's operators, with a block of the distances at a time."""
+    """`nearest_neighbors` by PyTorch's operators, with a block of the distances at a time."""
     clouds, centers, _ = center_xyz.shape
     # Points at infinity fill spare slots. Only the number of blocks is fixed in a dynamic graph.
     xyz = torch.cat([xyz, xyz.new_full((clouds, k, 3), math.inf)], dim=1)

@@ -18,7 +18,7 @@ from ascend3d.arguments import FLOAT32_MAX, as_count
 from ascend3d.compiling import uncompiled
 from ascend3d.ops.ball_query import ball_query
 from ascend3d.ops.furthest_point_sample import furthest_point_sample
-from ascend3d.ops.knn import nearest_neighbours
+from ascend3d.ops.knn import nearest_neighbors
 
 Sizes = Sequence[int]
 
@@ -69,7 +69,7 @@ def stacked_furthest_point_sample(xyz: Tensor, sizes: Sizes, sample_sizes: Sizes
 
 
 @uncompiled
-def stacked_nearest_neighbours(
+def stacked_nearest_neighbors(
     xyz: Tensor, sizes: Sizes, center_xyz: Tensor, center_sizes: Sizes, k: int
 ) -> tuple[Tensor, Tensor]:
     """Squared distances and rows of `xyz`, both (sum M, k). Spare slots hold infinity and -1."""
@@ -77,7 +77,7 @@ def stacked_nearest_neighbours(
     clouds, centers = xyz.split(list(sizes)), center_xyz.split(list(center_sizes))
 
     def search(members: list[int]) -> Tensor:
-        d2, idx = nearest_neighbours(_padded(clouds, members), _padded(centers, members), k)
+        d2, idx = nearest_neighbors(_padded(clouds, members), _padded(centers, members), k)
         return torch.cat([d2.view(torch.int32), idx], dim=2)
 
     found = _in_batches(search, sizes, center_sizes)

@@ -10,7 +10,7 @@ from ascend3d.arguments import as_count, require_layout, require_same_device, re
 from ascend3d.ops import grouping, stacked
 from ascend3d.ops.ball_query import ball_query as dense_ball_query
 from ascend3d.ops.furthest_point_sample import furthest_point_sample as dense_furthest_point_sample
-from ascend3d.ops.knn import nearest_neighbours
+from ascend3d.ops.knn import nearest_neighbors
 from ascend3d.ops.point_arguments import as_coordinates, require_same_batch
 from ascend3d.pointnet2.sizes import (
     Counts,
@@ -173,14 +173,14 @@ def knn(
         stacks = _two_stacks(
             from_offset, xyz=xyz, offset=offset, center_xyz=center_xyz, new_offset=new_offset
         )
-        return stacked.stacked_nearest_neighbours(*stacks, k)[1]
+        return stacked.stacked_nearest_neighbors(*stacks, k)[1]
     if transposed:
         xyz = as_coordinates("xyz", xyz, "B", 3, "N").transpose(1, 2)
         center_xyz = as_coordinates("center_xyz", center_xyz, "B", 3, "M").transpose(1, 2)
     else:
         xyz = as_coordinates("xyz", xyz, "B", "N", 3)
         center_xyz = as_coordinates("center_xyz", center_xyz, "B", "M", 3)
-    return nearest_neighbours(xyz, center_xyz, k)[1].transpose(1, 2).contiguous()
+    return nearest_neighbors(xyz, center_xyz, k)[1].transpose(1, 2).contiguous()
 
 
 def three_nn(
@@ -206,7 +206,7 @@ def three_nn(
         centers = as_coordinates("target", target, "B", "N", 3)
         source = as_coordinates("source", source, "B", "M", 3)
         require_same_batch("source", source, "target", target)
-        d2, idx = nearest_neighbours(source, centers, 3)
+        d2, idx = nearest_neighbors(source, centers, 3)
     else:
         stacks = _two_stacks(
             from_counts,
@@ -215,7 +215,7 @@ def three_nn(
             target=target,
             target_batch_cnt=target_batch_cnt,
         )
-        d2, idx = stacked.stacked_nearest_neighbours(*stacks, 3)
+        d2, idx = stacked.stacked_nearest_neighbors(*stacks, 3)
     return d2.sqrt().to(target.dtype), idx
 
 

@@ -49,7 +49,7 @@ class Geometry:
                 raise ValueError(f"{name} must cover at most {MAX_VOLUME:,} voxels, got {sizes}")
 
     @classmethod
-    def centred(
+    def centered(
         cls, kernel: Triple, stride: Triple = (1, 1, 1), dilation: Triple = (1, 1, 1)
     ) -> "Geometry":
         """With tap `(kernel - 1) // 2` on the voxel `stride * o`."""
@@ -64,7 +64,7 @@ class Geometry:
     def is_symmetric(self) -> bool:
         """Whether the last tap undoes the first, and so on inwards to a tap that stays put."""
         is_odd = self.taps % 2 == 1
-        return is_odd and self == Geometry.centred(self.kernel, dilation=self.dilation)
+        return is_odd and self == Geometry.centered(self.kernel, dilation=self.dilation)
 
     def offsets(self) -> np.ndarray:
         """The fine voxel of each tap of coarse voxel 0, as int64 (taps, 3)."""

@@ -340,7 +340,7 @@ def _require_grid(name: str, value: Any) -> None:
 
 
 def _conv_geometry(kernel_size: PerAxis, stride: PerAxis) -> Geometry:
-    return Geometry.centred(per_axis("kernel_size", kernel_size, 1), per_axis("stride", stride, 1))
+    return Geometry.centered(per_axis("kernel_size", kernel_size, 1), per_axis("stride", stride, 1))
 
 
 def _attach(values: np.ndarray, like: JaggedTensor) -> JaggedTensor:

@@ -115,7 +115,7 @@ class _Submanifold(SparseConvolution):
     def _geometry(self) -> Geometry:
         if math.prod(self.kernel_size) % 2 == 0:
             raise ValueError(f"a submanifold kernel_size must be odd, got {self.kernel_size}")
-        return Geometry.centred(_in_3d(self.kernel_size, 1), dilation=_in_3d(self.dilation, 1))
+        return Geometry.centered(_in_3d(self.kernel_size, 1), dilation=_in_3d(self.dilation, 1))
 
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
         return self._convolve_in_place(input, self._geometry())

@@ -95,8 +95,8 @@ def text_values(
         )
     values = []
     for field, part in zip(fields, np.split(table, np.cumsum(widths[:-1]), axis=1), strict=True):
-        is_colour = _is_packed_colour(field.name, field.dtype) and np.isfinite(part).all()
-        values.append((field.name, part.astype(np.int64) if is_colour else part))
+        is_color = _is_packed_color(field.name, field.dtype) and np.isfinite(part).all()
+        values.append((field.name, part.astype(np.int64) if is_color else part))
     return values
 
 
@@ -115,7 +115,7 @@ def stack_fields(fields: NamedValues) -> np.ndarray:
             raise ValueError(f"the field {name} must hold numbers, got {values.dtype}")
         if len(columns) < 3 and width != 1:
             raise ValueError(f"the field {name} must hold one value a point, got {width}")
-        if _is_packed_colour(name, values.dtype):
+        if _is_packed_color(name, values.dtype):
             values = values & 0xFFFFFF
         columns.append(values.reshape(len(values), width))
     return np.ascontiguousarray(np.concatenate(columns, axis=1, dtype=np.float32))
@@ -131,5 +131,5 @@ def _parse(rows: list[bytes], width: int) -> np.ndarray | None:
     return table if table.shape == (len(rows), width) else None
 
 
-def _is_packed_colour(name: str, dtype: np.dtype) -> bool:
+def _is_packed_color(name: str, dtype: np.dtype) -> bool:
     return name in ("rgb", "rgba") and dtype.kind in "iu" and dtype.itemsize >= 4

@@ -16,16 +16,16 @@ from ascend3d.testing import assert_matches_golden
 from tests.pointnet2.clouds import kinds, make, on_x_axis, seeds, sizes
 
 # Either side of each way of ranking, and of a power of two.
-neighbour_counts = st.sampled_from([1, 3, 4, 5, 16, 40, 41, 64, 65, 300])
+neighbor_counts = st.sampled_from([1, 3, 4, 5, 16, 40, 41, 64, 65, 300])
 
 
-@given(kinds, seeds, st.integers(1, 3), sizes, st.integers(1, 50), neighbour_counts)
+@given(kinds, seeds, st.integers(1, 3), sizes, st.integers(1, 50), neighbor_counts)
 def test_both_searches_equal_the_golden_model(kind, seed, clouds, points, centers, k):
     xyz, center_xyz = make(kind, seed, clouds, points), make(kind, seed + 1, clouds, centers)
     idx = assert_matches_golden(pointnet2.knn, k, xyz, center_xyz)
     d2, built_in = knn_operator.search_in_blocks(xyz, center_xyz, k)
     assert torch.equal(built_in.mT, idx)
-    assert torch.equal(d2, knn_operator.nearest_neighbours(xyz, center_xyz, k)[0])
+    assert torch.equal(d2, knn_operator.nearest_neighbors(xyz, center_xyz, k)[0])
 
 
 @given(kinds, seeds, st.integers(0, 40), st.integers(0, 300))
@@ -43,7 +43,7 @@ def test_definition():
     assert (distances.tolist(), idx.tolist()) == ([[[2, 3, math.inf]]], [[[1, 0, 0]]])
 
 
-def test_many_centres_on_several_threads_agree_with_scipy():
+def test_many_centers_on_several_threads_agree_with_scipy():
     xyz = make("normal", 0, 1, 9000)
     idx = pointnet2.knn(8, xyz)[0].T
     assert idx[:, 0].tolist() == list(range(9000))
