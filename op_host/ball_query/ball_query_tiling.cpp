@@ -58,25 +58,28 @@ public:
              end += std::max(machine_.directTile, end / 4)) {
             BallQueryTilingData shorter = plan;
             shorter.points = std::min<int64_t>(end, problem_.points);
-            if (FilteredCycles(shorter) < (end == FIRST_TILE ? clearWin : 1) * DirectCycles(shorter.points)) break;
+            if (FilteredCycles(shorter) < (end == FIRST_TILE ? clearWin : PROBED_WIN) * DirectCycles(shorter.points))
+                break;
             plan.breakEven = std::max(shorter.points, 1);
         }
         if (plan.breakEven == 0 || plan.breakEven >= problem_.points) return plan;
         // A probe costs as much as a query that fills at once. A core with few of them cannot afford it.
-        const int64_t queries = int64_t(plan.clouds) * plan.centres / cores_;
+        const int64_t queries = int64_t(plan.clouds) * plan.centers / cores_;
         if (queries < FEWEST_QUERIES_TO_PROBE || FilteredCycles(plan) > WORTH_A_PROBE * DirectCycles(plan.points))
             return plan;
         if (plan.points * elementBytes_ > UINT32_MAX) return BestFiltered();  // too far for the probes' copy to stride
-        plan.probes = std::clamp<int64_t>(std::min<int64_t>(queries / 32, plan.centres), 1, MAX_PROBES);
-        plan.probeStep = std::min<int64_t>(plan.centres / plan.probes, UINT32_MAX / (3 * elementBytes_ * plan.clouds));
-        // Balls that fill in the first step cost the filtered scan no cuts, and it writes their rows a slab at a time.
-        if (queries >= SLAB && plan.sampleNum <= REPEAT) plan.atOnce = FIRST_TILE / 8;
+        plan.probes = std::clamp<int64_t>(std::min<int64_t>(queries / QUERIES_PER_PROBE, plan.centers), 1, MAX_PROBES);
+        plan.fewestProbes = std::clamp<int64_t>(queries / 32, 1, plan.probes);
+        plan.probeStep = std::min<int64_t>(plan.centers / plan.probes, UINT32_MAX / (3 * elementBytes_ * plan.clouds));
+        plan.slabsPay = queries >= 2 * SLAB && plan.sampleNum <= REPEAT;
         return plan;
     }
 
 private:
     static constexpr double WORTH_A_PROBE = 0.7;  // the filtered scan's time over the direct one's, at best
+    static constexpr double PROBED_WIN = 0.85;    // the same, at most, where a rough probe decides
     static constexpr int64_t FEWEST_QUERIES_TO_PROBE = 4;
+    static constexpr int64_t QUERIES_PER_PROBE = 5;              // at least, while the probes leave the choice open
     static constexpr int64_t PLANNED_GROUP = MAX_GROUP * 7 / 8;  // leaves room for uneven parts
     static constexpr int64_t FEWEST_TO_CUT = 32;
     static constexpr int64_t POINTS_PER_BALLAST = 8;   // take about as long as one centre
@@ -87,7 +90,7 @@ private:
     double DirectCycles(int64_t points) const {
         const double tiles = 1 + CeilDiv(std::max<int64_t>(points - FIRST_TILE, 0), machine_.directTile);
         const double query = tiles * (9 * machine_.call + 130) + CeilDiv(points, REPEAT) * (12 + machine_.compaction);
-        return machine_.latency + CeilDiv(int64_t(problem_.clouds) * problem_.centres, cores_) * query;
+        return machine_.latency + CeilDiv(int64_t(problem_.clouds) * problem_.centers, cores_) * query;
     }
 
     double FilteredCycles(const BallQueryTilingData& plan) const {
@@ -99,18 +102,18 @@ private:
     BallQueryTilingData BestFiltered() const {
         BallQueryTilingData best = problem_;
         double bestCycles = std::numeric_limits<double>::infinity();
-        for (int64_t size = std::min<int64_t>(DISTANCES, problem_.centres); size >= 1; size = size * 15 / 16) {
-            const int64_t chunkCentres = CeilDiv(problem_.centres, CeilDiv(problem_.centres, size));
-            const int64_t fewestParts = CeilDiv(chunkCentres, PLANNED_GROUP);
+        for (int64_t size = std::min<int64_t>(DISTANCES, problem_.centers); size >= 1; size = size * 15 / 16) {
+            const int64_t chunkCenters = CeilDiv(problem_.centers, CeilDiv(problem_.centers, size));
+            const int64_t fewestParts = CeilDiv(chunkCenters, PLANNED_GROUP);
             // Each part is a pass over the cloud, so a core takes at most two unless it must.
-            const int64_t affordable = 2 * cores_ / (problem_.clouds * CeilDiv(problem_.centres, chunkCentres));
+            const int64_t affordable = 2 * cores_ / (problem_.clouds * CeilDiv(problem_.centers, chunkCenters));
             const int64_t mostParts =
-                chunkCentres < FEWEST_TO_CUT ? 1 : std::max(std::min(cores_, affordable), fewestParts);
+                chunkCenters < FEWEST_TO_CUT ? 1 : std::max(std::min(cores_, affordable), fewestParts);
             for (int64_t parts = fewestParts; parts <= mostParts; ++parts) {
                 for (bool favoursCandidates : {false, true}) {
                     for (bool loadsAllClouds : {false, true}) {
-                        const BallQueryTilingData plan = Lay(chunkCentres, parts, loadsAllClouds, favoursCandidates);
-                        const double cycles = plan.pieceCentres > 0 ? FilteredCycles(plan) : bestCycles;
+                        const BallQueryTilingData plan = Lay(chunkCenters, parts, loadsAllClouds, favoursCandidates);
+                        const double cycles = plan.pieceCenters > 0 ? FilteredCycles(plan) : bestCycles;
                         if (cycles < bestCycles) best = plan, bestCycles = cycles;
                     }
                 }
@@ -119,16 +122,16 @@ private:
         return best;
     }
 
-    int64_t LoadedBytesPerCentre(bool loadsAllClouds) const {
+    int64_t LoadedBytesPerCenter(bool loadsAllClouds) const {
         return loadsAllClouds ? 3 * elementBytes_ * problem_.clouds : BLOCK_BYTES;
     }
 
-    int64_t WantedBallast(int64_t chunkCentres) const {
-        return std::min(problem_.points / POINTS_PER_BALLAST, std::max(chunkCentres, LEAST_BALLAST_CAP));
+    int64_t WantedBallast(int64_t chunkCenters) const {
+        return std::min(problem_.points / POINTS_PER_BALLAST, std::max(chunkCenters, LEAST_BALLAST_CAP));
     }
 
-    // Divides the memory. No piece of the chunk fits if `pieceCentres` is zero.
-    BallQueryTilingData Lay(int64_t chunkCentres, int64_t parts, bool loadsAllClouds, bool favoursCandidates) const {
+    // Divides the memory. No piece of the chunk fits if `pieceCenters` is zero.
+    BallQueryTilingData Lay(int64_t chunkCenters, int64_t parts, bool loadsAllClouds, bool favoursCandidates) const {
         BallQueryTilingData plan = problem_;
         plan.breakEven = 0;
         // Two tiles take six floats a point, and the candidates four.
@@ -136,27 +139,27 @@ private:
         plan.tile = machine_.tile - CeilDiv((plan.candidates - machine_.candidates) * 4 / 6, 256) * 256;
         const int64_t sharedBytes =
             sizeof(float) * (2 * DISTANCES + 4 * (plan.candidates + machine_.slabCandidates) + 3 * plan.tile);
-        const int64_t laneBytes = CHUNK_PLANES * sizeof(float), lanes = CeilDiv(chunkCentres, REPEAT) * REPEAT;
-        const int64_t ballast = std::min({WantedBallast(chunkCentres), parts * PLANNED_GROUP - chunkCentres,
+        const int64_t laneBytes = CHUNK_PLANES * sizeof(float), lanes = CeilDiv(chunkCenters, REPEAT) * REPEAT;
+        const int64_t ballast = std::min({WantedBallast(chunkCenters), parts * PLANNED_GROUP - chunkCenters,
                                           (sharedBytes - LEAST_PIECE_BYTES) / laneBytes - lanes});
-        plan.chunkCentres = chunkCentres;
-        plan.chunks = CeilDiv(problem_.centres, chunkCentres);
+        plan.chunkCenters = chunkCenters;
+        plan.chunks = CeilDiv(problem_.centers, chunkCenters);
         plan.parts = parts;
-        plan.ballast = parts == 1 || ballast < chunkCentres / 6 ? 0 : ballast / REPEAT * REPEAT;
+        plan.ballast = parts == 1 || ballast < chunkCenters / 6 ? 0 : ballast / REPEAT * REPEAT;
         plan.loadsAllClouds = loadsAllClouds;
         const int64_t fitting =
-            (sharedBytes - (plan.ballast + lanes) * laneBytes) / LoadedBytesPerCentre(loadsAllClouds);
-        plan.pieceCentres = fitting >= chunkCentres ? chunkCentres : fitting / REPEAT * REPEAT;
+            (sharedBytes - (plan.ballast + lanes) * laneBytes) / LoadedBytesPerCenter(loadsAllClouds);
+        plan.pieceCenters = fitting >= chunkCenters ? chunkCenters : fitting / REPEAT * REPEAT;
         return plan;
     }
 
     double ChoiceCycles(const BallQueryTilingData& plan) const {
         constexpr double BYTES_PER_CYCLE = 50, CYCLES_PER_RUN = 3;
-        const double perCentre = plan.loadsAllClouds ? LoadedBytesPerCentre(true) / BYTES_PER_CYCLE : CYCLES_PER_RUN;
+        const double perCenter = plan.loadsAllClouds ? LoadedBytesPerCenter(true) / BYTES_PER_CYCLE : CYCLES_PER_RUN;
         const double load =
-            CeilDiv(plan.chunkCentres, plan.pieceCentres) * machine_.latency + plan.chunkCentres * perCentre;
+            CeilDiv(plan.chunkCenters, plan.pieceCenters) * machine_.latency + plan.chunkCenters * perCenter;
 
-        const double repeats = double(plan.chunkCentres + plan.ballast) / REPEAT;
+        const double repeats = double(plan.chunkCenters + plan.ballast) / REPEAT;
         const double unpack = 50 * machine_.call + repeats * (3 * machine_.gather + 10);
         // Each level of the tree handles half as much as the one before.
         const double levels = std::ceil(std::log2(plan.parts)), handled = 2 * repeats * (1 - 1.0 / plan.parts);
@@ -165,7 +168,7 @@ private:
 
     // The tiling sees no data. It supposes points on a surface, and balls that fill only at the end of the cloud.
     double SearchCycles(const BallQueryTilingData& plan) const {
-        const double call = machine_.call, centres = CeilDiv(plan.chunkCentres, plan.parts);
+        const double call = machine_.call, centers = CeilDiv(plan.chunkCenters, plan.parts);
         const double tiles = CeilDiv(plan.points, plan.tile), repeats = double(plan.points) / REPEAT;
         const auto filter = [&](double batches, double from, double kept) {
             return batches * 20 * call + from * (6 + machine_.compaction) + kept * std::min(3 * machine_.gather, 20.0);
@@ -177,21 +180,21 @@ private:
         const auto near = [&](double boxes) {
             return repeats * std::min(1.0, std::pow(std::sqrt(crowding / boxes) + ballWidth, 2));
         };
-        const double slabs = std::ceil(centres / SLAB), candidates = near(plan.parts);
+        const double slabs = std::ceil(centers / SLAB), candidates = near(plan.parts);
         const double slabCandidates = near(plan.parts * slabs);
         const double batches = std::clamp(std::ceil(2 * candidates * REPEAT / plan.candidates), 1.0, tiles + 1);
         const double narrow = slabs > 1 ? slabs * filter(batches, candidates, slabCandidates) : 0;
         const double pair = 14 + machine_.compaction,
                      steps = batches * std::max(1.0, 0.5 + slabCandidates / batches / 4);
-        const double together = steps * (slabs * 35 * call + centres * (4 * pair + 50));
-        const double singly = centres * (batches * 12 * call + slabCandidates * pair);
+        const double together = steps * (slabs * 35 * call + centers * (4 * pair + 50));
+        const double singly = centers * (batches * 12 * call + slabCandidates * pair);
         return filter(tiles, repeats, candidates) + narrow + std::min(together, singly);
     }
 
     // How many times its share of the points the fullest part holds. Large clouds are scans, which are uneven.
     double Crowding(const BallQueryTilingData& plan) const {
         if (plan.parts == 1 || plan.points <= FIRST_TILE) return 1;
-        return 2 + 3 * (1 - double(plan.ballast) / WantedBallast(plan.chunkCentres));
+        return 2 + 3 * (1 - double(plan.ballast) / WantedBallast(plan.chunkCenters));
     }
 
     const Machine machine_;
@@ -205,11 +208,11 @@ Tiling Tile(const TilingRequest& request) {
     BallQueryTilingData data{};
     data.clouds = request.inputs[0].shape[0];
     data.points = request.inputs[0].shape[2];
-    data.centres = request.inputs[1].shape[0];
+    data.centers = request.inputs[1].shape[0];
     data.sampleNum = std::get<int64_t>(request.attributes[2]);
     SetThresholds(data, std::get<float>(request.attributes[0]), std::get<float>(request.attributes[1]));
 
-    const int64_t rows = int64_t(data.clouds) * data.centres;
+    const int64_t rows = int64_t(data.clouds) * data.centers;
     int64_t tasks;
     if (request.platform.architecture < Architecture::ASCEND_910B) {
         // Each core writes at least a block, or one core writes everything.

@@ -18,12 +18,14 @@ extern "C" __global__ __aicore__ void ascend3d_ball_query(GM_ADDR xyz, GM_ADDR c
 #if ASCEND3D_VECTOR_CORES
     KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
     ascend3d::Arena arena(pipe, Capacities<ascend3d::ARCHITECTURE>::UB_BYTES);
+    Schedule schedule = Schedule::FILTERED;
     if (tilingData.breakEven > 0) {
-        if (DirectScan<DTYPE_XYZ>(arena, xyz, center_xyz, idx, tilingData).Process(tilingData.probes)) return;
+        schedule = DirectScan<DTYPE_XYZ>(arena, xyz, center_xyz, idx, tilingData).Process(tilingData.probes);
+        if (schedule == Schedule::DIRECT) return;
         AscendC::PipeBarrier<PIPE_ALL>();
         arena.MoveTo(0);
     }
-    FilteredScan<DTYPE_XYZ>(arena, xyz, center_xyz, idx, tilingData).Process();
+    FilteredScan<DTYPE_XYZ>(arena, xyz, center_xyz, idx, tilingData).Process(schedule == Schedule::FILTERED);
 #else
     RowScan<DTYPE_XYZ>(pipe, xyz, center_xyz, idx, tilingData).Process();
 #endif

@@ -7,28 +7,29 @@
 struct BallQueryTilingData {
     int32_t clouds;
     int32_t points;
-    int32_t centres;  // of each cloud
+    int32_t centers;  // of each cloud
     int32_t sampleNum;
     float innerSquared;  // a hit's squared distance is zero, or from this...
     float outerSquared;  // ...up to and including this
     float reach;         // no hit is farther from its centre along any axis
-    // The direct scan is the faster if balls need more than `atOnce` points to fill, but at most `breakEven`.
-    // Where that depends on the data, the kernel tries `probes` centres, `probeStep` apart.
+    // The direct scan is the faster if balls need at most `breakEven` points to fill. Where that depends on
+    // the data, the kernel tries from `fewestProbes` to `probes` centres, `probeStep` apart.
     int32_t breakEven;
     int32_t probeStep;
     int16_t probes;
-    int16_t atOnce;
+    int16_t fewestProbes;
     // The rest is for the filtered scan.
     int16_t tile;        // points loaded at a time
     int16_t candidates;  // points near a group that are collected before they are scanned
     // Each cloud's centres are cut into chunks by index, and each chunk into parts by position.
     // A core takes one part at a time.
-    int16_t chunkCentres;
+    int16_t chunkCenters;
     int16_t parts;
     int32_t chunks;
     int16_t ballast;         // points of the cloud that count as centres when a chunk is cut; a multiple of 64
-    int16_t pieceCentres;    // a chunk is loaded in pieces of this many
+    int16_t pieceCenters;    // a chunk is loaded in pieces of this many
     int16_t loadsAllClouds;  // a piece is loaded in one run with the other clouds' centres, not centre by centre
+    int16_t slabsPay;        // balls that fill at once are written faster a slab at a time than by the direct scan
 };
 static_assert(sizeof(BallQueryTilingData) <= 64, "a second cache line would delay every launch");
 

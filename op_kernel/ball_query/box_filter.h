@@ -13,6 +13,13 @@ struct Points {
     int32_t base;
     int32_t count;
     bool isTile;  // indices[i] is i
+
+    // `start` is a multiple of BLOCK.
+    __aicore__ inline Points Slice(int32_t start, int32_t width) const {
+        const Planes later{planes.data[start], planes.pitch};
+        return isTile ? Points{later, indices, base + start, width, true}
+                      : Points{later, indices[start], base, width, false};
+    }
 };
 
 // Room for points that passed a filter.

@@ -16,7 +16,7 @@ namespace ascend3d::ball_query {
 template <typename T>
 class FilteredScan {
 public:
-    __aicore__ inline FilteredScan(Arena& arena, GM_ADDR xyz, GM_ADDR centres, GM_ADDR indices,
+    __aicore__ inline FilteredScan(Arena& arena, GM_ADDR xyz, GM_ADDR centers, GM_ADDR indices,
                                    const BallQueryTilingData& tiling)
         : tiling_(tiling),
           arena_(arena),
@@ -30,12 +30,13 @@ public:
           candidates_(arena_, tiling.candidates),
           slabCandidates_(arena_, Sizes::SLAB_CANDIDATES),
           stream_(arena_, xyz, tiling.points, tiling.tile),
-          loader_(Shared(), xyz, centres, tiling, positions_),
+          loader_(Shared(), xyz, centers, tiling, positions_),
           finder_(tiling, loader_, writer_, positions_, bits_),
           filter_(positions_, bits_, As<int32_t>(distances_.Memory()), tiling.reach),
           scanner_(tiling, group_, builder_, writer_, distances_, bits_, broadcast_) {}
 
-    __aicore__ inline void Process() {
+    // Without `cuts`, the centres are dealt by index.
+    __aicore__ inline void Process(bool cuts) {
         const int64_t groups = int64_t(tiling_.clouds) * tiling_.chunks * tiling_.parts;
         for (int64_t group = AscendC::GetBlockIdx(); group < groups; group += AscendC::GetBlockNum()) {
             const int64_t chunk = group / tiling_.parts;
@@ -47,7 +48,7 @@ public:
                 FillWithPositions(positions_, RowBuilder::MAX_LIST);
                 builder_.Initialise();
             }
-            finder_.Find(group % tiling_.parts, group_);
+            finder_.Find(group % tiling_.parts, cuts, group_);
             Query();
         }
     }
@@ -74,7 +75,8 @@ private:
             int32_t filled = 0;
             for (int32_t first = 0; first < group_.count; first += SLAB) {
                 const int32_t count = Least(SLAB, group_.count - first);
-                filled += scanner_.Scan(first, count, NarrowForSlab(*points, first, count));
+                ScanSlab(*points, first, count);
+                filled += count - scanner_.OpenBalls();
             }
             candidates_.count = 0;
             if (filled == group_.count) group_.count = 0;
@@ -102,7 +104,7 @@ private:
             // So few points take one step with or without a filter.
             if (tiling_.points <= BITS_PER_BLOCK) return &tile_;
             const int32_t near = filter_.Count(tile_, Bounds(), group_.filterAxes);
-            if (!IsWorthKeeping(near, tile_, candidates_)) {
+            if (near > candidates_.Room() || !IsNarrower(near, tile_)) {
                 holdsTile_ = candidates_.count > 0;
                 return holdsTile_ ? &candidates_ : &tile_;
             }
@@ -123,17 +125,41 @@ private:
     }
 
     __aicore__ inline const Box& Bounds() {
-        if (!group_.hasBounds) group_.bounds = BoundingBox(group_.centres, group_.count, broadcast_);
+        if (!group_.hasBounds) group_.bounds = BoundingBox(group_.centers, group_.count, broadcast_);
         group_.hasBounds = true;
         return group_.bounds;
     }
 
-    __aicore__ inline static bool IsWorthKeeping(int32_t near, const Points& points, const PointBuffer& buffer) {
-        return near <= buffer.Room() && 4 * near <= 3 * points.count;
+    __aicore__ inline static bool IsNarrower(int32_t near, const Points& points) {
+        return 4 * near <= 3 * points.count;
     }
 
-    __aicore__ inline const Points& NarrowForSlab(const Points& points, int32_t first, int32_t count) {
-        if (group_.count <= SLAB || points.count <= BITS_PER_BLOCK) return points;
+    __aicore__ inline void ScanSlab(const Points& points, int32_t first, int32_t count) {
+        scanner_.Open(first, count);
+        Box slab;
+        const uint32_t axes = AxesToNarrow(points, first, count, slab);
+        if (axes == 0) return scanner_.Scan(points);
+        for (int32_t start = 0, width = points.count; start < points.count && scanner_.OpenBalls() > 0;) {
+            const Points piece = points.Slice(start, Least(width, points.count - start));
+            const int32_t near = filter_.Count(piece, slab, axes);
+            slabCandidates_.count = 0;
+            if (!IsNarrower(near, piece)) {
+                scanner_.Scan(piece);
+            } else if (near > slabCandidates_.Room()) {
+                // Large balls keep more than fits, so the points are taken in shorter pieces.
+                width = RoundUp(piece.count / CeilDiv(near + near / 8, slabCandidates_.Room()), REPEAT);
+                continue;
+            } else if (near > 0) {
+                filter_.Append(slabCandidates_, piece);
+                scanner_.Scan(slabCandidates_);
+            }
+            start += piece.count;
+        }
+    }
+
+    // Gives a bit for each axis along which the points are worth narrowing for a slab and, if there is one, its box.
+    __aicore__ inline uint32_t AxesToNarrow(const Points& points, int32_t first, int32_t count, Box& slab) {
+        if (group_.count <= SLAB || points.count <= BITS_PER_BLOCK) return 0;
         // An axis is worth comparing if the slab's reach along it is much less than the group's.
         const float around = 2 * tiling_.reach;
         const Box& whole = Bounds();
@@ -142,19 +168,13 @@ private:
         // Even at best a slab reaches as far as one ball. That must save a step, or filtering only costs time.
         const float share = around / extents[WidestAxis(extents)];
         const int32_t fewest = static_cast<int32_t>(Least(1.0f, share * share) * static_cast<float>(points.count));
-        if (CeilDiv(fewest, BITS_PER_BLOCK) == CeilDiv(points.count, BITS_PER_BLOCK)) return points;
-        const Box slab = BoundingBox({group_.centres.data[first], MAX_GROUP}, count, broadcast_);
+        if (CeilDiv(fewest, BITS_PER_BLOCK) == CeilDiv(points.count, BITS_PER_BLOCK)) return 0;
+        slab = BoundingBox({group_.centers.data[first], MAX_GROUP}, count, broadcast_);
         uint32_t axes = points.isTile ? ALL_AXES : 0;
         for (int32_t axis = 0; axis < AXES; ++axis) {
             if (slab.high[axis] - slab.low[axis] + around < 0.9f * extents[axis]) axes |= 1 << axis;
         }
-        if (axes == 0) return points;
-
-        const int32_t near = filter_.Count(points, slab, axes);
-        slabCandidates_.count = 0;
-        if (!IsWorthKeeping(near, points, slabCandidates_)) return points;
-        if (near > 0) filter_.Append(slabCandidates_, points);
-        return slabCandidates_;
+        return axes;
     }
 
     const BallQueryTilingData& tiling_;
@@ -168,8 +188,8 @@ private:
     Distances distances_;
     PointBuffer candidates_, slabCandidates_;
     PointStream<T> stream_;
-    CentreLoader<T> loader_;
-    GroupFinder<CentreLoader<T>, Writer> finder_;
+    CenterLoader<T> loader_;
+    GroupFinder<CenterLoader<T>, Writer> finder_;
     BoxFilter filter_;
     SlabScanner<Writer> scanner_;
     Points tile_;

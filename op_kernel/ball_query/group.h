@@ -45,14 +45,14 @@ __aicore__ inline Box BoundingBox(const Planes& points, int32_t count, const Loc
 
 // The centres that a core is looking for. None has a NaN coordinate.
 struct Group {
-    Planes centres;
+    Planes centers;
     int32_t count;
     uint32_t filterAxes;  // a bit for each axis that is worth comparing tiles on
     bool hasBounds;
     Box bounds;
     Ball balls[MAX_GROUP];
 
-    __aicore__ inline explicit Group(Arena& arena) : centres{arena.Take<float>(AXES * MAX_GROUP), MAX_GROUP} {}
+    __aicore__ inline explicit Group(Arena& arena) : centers{arena.Take<float>(AXES * MAX_GROUP), MAX_GROUP} {}
 
     __aicore__ inline int64_t MissingHits(int32_t sampleNum) const {
         int64_t missing = 0;
@@ -74,7 +74,7 @@ struct Group {
             As<uint64_t>(bits).SetValue(first / 64, word);
         }
         Fence<HardEvent::S_V>();
-        for (int32_t axis = 0; axis < AXES; ++axis) Compact(centres[axis], centres[axis], bits, count);
+        for (int32_t axis = 0; axis < AXES; ++axis) Compact(centers[axis], centers[axis], bits, count);
         count = kept;
         hasBounds = false;
     }

@@ -9,7 +9,7 @@
 #ifndef ASCEND3D_BALL_QUERY_GROUP_FINDER_H
 #define ASCEND3D_BALL_QUERY_GROUP_FINDER_H
 
-#include "centre_loader.h"
+#include "center_loader.h"
 #include "slab_order.h"
 
 namespace ascend3d::ball_query {
@@ -28,7 +28,7 @@ public:
           work_(loader.Leftover()) {}
 
     // Centres with a NaN coordinate stay out of the group: their rows are written here.
-    __aicore__ inline void Find(int32_t part, Group& group) {
+    __aicore__ inline void Find(int32_t part, bool cuts, Group& group) {
         group.count = 0;
         group.filterAxes = ALL_AXES;
         group.hasBounds = false;
@@ -39,7 +39,7 @@ public:
         planes_ = loader_.Unpack();
         count_ = tiling_.ballast + loader_.Count();
         DropNaN();
-        while (parts_ > 1 && Split()) {
+        while (cuts && parts_ > 1 && Split()) {
         }
         // An axis that was never cut, such as a street's height, is not worth comparing.
         if (AscendC::GetBitCount<1>(cutAxes_) == AXES - 1) group.filterAxes = cutAxes_;
@@ -111,8 +111,8 @@ private:
         if (spreads[axis] <= tiling_.reach) return false;
 
         const int32_t even = count_ / parts_, target = count_ * (parts_ / 2) / parts_;
-        const float ranksPerCentre = static_cast<float>(SAMPLE) / static_cast<float>(count_);
-        float rank = static_cast<float>(target) * ranksPerCentre - 0.5f;
+        const float ranksPerCenter = static_cast<float>(SAMPLE) / static_cast<float>(count_);
+        float rank = static_cast<float>(target) * ranksPerCenter - 0.5f;
         int32_t upperParts = 0, fullest = 0;
         for (int32_t tries = 0; tries < MAX_TRIES; ++tries) {
             rank = Greatest(0.0f, Least(rank, SAMPLE - 1.001f));
@@ -125,7 +125,7 @@ private:
             upperParts = Greatest(1, Least((upper * parts_ + count_ / 2) / count_, parts_ - 1));
             fullest = Greatest(CeilDiv(upper, upperParts), CeilDiv(count_ - upper, parts_ - upperParts));
             if (fullest <= even + even / 16 + 2) break;
-            rank += static_cast<float>(target - upper) * ranksPerCentre;
+            rank += static_cast<float>(target - upper) * ranksPerCenter;
             VectorBarrier();
         }
         if (fullest > Least(MAX_GROUP, even + even / 2 + 2)) return false;
@@ -151,9 +151,9 @@ private:
     __aicore__ inline void TakeShare(Group& group) {
         Fence<HardEvent::S_V>();
         VectorBarrier();
-        const int32_t ballast = CountBallast(), centres = count_ - ballast;
-        const int32_t first = ballast + centres * part_ / parts_,
-                      count = ballast + centres * (part_ + 1) / parts_ - first;
+        const int32_t ballast = CountBallast(), centers = count_ - ballast;
+        const int32_t first = ballast + centers * part_ / parts_,
+                      count = ballast + centers * (part_ + 1) / parts_ - first;
         if (count == 0) return;
         const LocalTensor<int32_t> offsets = Spare();
         VectorBarrier();
@@ -174,7 +174,7 @@ private:
             OrderForSlabs(offsets, from, count, group.bounds, work_);
         }
         Pick(numbers, from[NUMBER_PLANE], offsets, count, skipped);
-        for (int32_t axis = 0; axis < AXES; ++axis) Pick(group.centres[axis], from[axis], offsets, count, skipped);
+        for (int32_t axis = 0; axis < AXES; ++axis) Pick(group.centers[axis], from[axis], offsets, count, skipped);
         Fence<HardEvent::V_S>();
         Ball* const balls = group.balls;
         for (int32_t i = 0; i < count; ++i) balls[i] = {As<int32_t>(numbers).GetValue(i), 0, 0};

@@ -14,7 +14,7 @@ namespace ascend3d::ball_query {
 template <typename T>
 class RowScan {
 public:
-    __aicore__ inline RowScan(AscendC::TPipe& pipe, GM_ADDR xyz, GM_ADDR centres, GM_ADDR indices,
+    __aicore__ inline RowScan(AscendC::TPipe& pipe, GM_ADDR xyz, GM_ADDR centers, GM_ADDR indices,
                               const BallQueryTilingData& tiling)
         : tiling_(tiling),
           arena_(pipe, UB_BYTES),
@@ -22,11 +22,11 @@ public:
           writer_(arena_),
           distances_(arena_, TILE),
           bits_(arena_.Take<uint8_t>(TILE / 8)),
-          centres_(GlobalAt<T>(centres)),
+          centers_(GlobalAt<T>(centers)),
           indices_(GlobalAt<int32_t>(indices)) {}
 
     __aicore__ inline void Process() {
-        const int64_t rows = int64_t(tiling_.centres) * tiling_.clouds;
+        const int64_t rows = int64_t(tiling_.centers) * tiling_.clouds;
         const int64_t first = rows * AscendC::GetBlockIdx() / AscendC::GetBlockNum();
         const int64_t end = rows * (AscendC::GetBlockIdx() + 1) / AscendC::GetBlockNum();
         writer_.Open(indices_[first * tiling_.sampleNum]);
@@ -40,21 +40,21 @@ private:
 
     __aicore__ inline void Query(int64_t row) {
         stream_.Open(row % tiling_.clouds);
-        Point centre;
+        Point center;
         for (int32_t axis = 0; axis < AXES; ++axis) {
-            centre.coordinates[axis] = static_cast<float>(centres_.GetValue(row * AXES + axis));
+            center.coordinates[axis] = static_cast<float>(centers_.GetValue(row * AXES + axis));
         }
         found_ = firstHit_ = 0;
         Tile tile;
-        while (found_ < tiling_.sampleNum && centre.IsFinite() && stream_.Next(tile)) Scan(centre, tile);
+        while (found_ < tiling_.sampleNum && center.IsFinite() && stream_.Next(tile)) Scan(center, tile);
         stream_.Close();
         for (; found_ < tiling_.sampleNum; ++found_) writer_.Push(firstHit_);
     }
 
-    __aicore__ inline void Scan(const Point& centre, const Tile& tile) {
+    __aicore__ inline void Scan(const Point& center, const Tile& tile) {
         const int32_t lanes = tile.planes.pitch;
         const LocalTensor<float> distances =
-            distances_.Compute(lanes, DifferencesFrom{centre, tile.planes, tile.count});
+            distances_.Compute(lanes, DifferencesFrom{center, tile.planes, tile.count});
         if (tile.count < lanes) {
             uint64_t tail[2] = {~uint64_t(0) << tile.count % REPEAT, 0};
             AscendC::Duplicate(As<int32_t>(distances[lanes - REPEAT]), INFINITY_BITS, tail, 1, 1, 8);
@@ -79,7 +79,7 @@ private:
     IndexWriter writer_;
     Distances distances_;
     LocalTensor<uint8_t> bits_;
-    GlobalTensor<T> centres_;
+    GlobalTensor<T> centers_;
     GlobalTensor<int32_t> indices_;
     int32_t found_ = 0, firstHit_ = 0;  // of the current row
 };

@@ -10,7 +10,7 @@ namespace ascend3d::ball_query {
 struct Ball {
     static constexpr int32_t PADDED = -1;
 
-    int32_t centre;
+    int32_t center;
     int32_t found;
     int32_t padding;  // the first hit, or PADDED once the whole row is written
 };
@@ -26,7 +26,7 @@ public:
         : ring_(arena.Take<int32_t>(RING)),
           indices_(GlobalAt<int32_t>(indices)),
           sampleNum_(tiling.sampleNum),
-          centrePitch_(int64_t(tiling.clouds) * tiling.sampleNum) {}
+          centerPitch_(int64_t(tiling.clouds) * tiling.sampleNum) {}
 
     __aicore__ inline void Open(int32_t cloud) { rows_ = indices_[int64_t(cloud) * sampleNum_]; }
 
@@ -86,10 +86,10 @@ public:
         AscendC::WaitFlag<HardEvent::V_S>(EVENT_ID1);
         const GlobalTensor<int32_t> rows = rows_;
         const LocalTensor<int32_t> ring = ring_;
-        const int64_t centrePitch = centrePitch_;
+        const int64_t centerPitch = centerPitch_;
         const int32_t sampleNum = sampleNum_;
         for (const Run *run = batch_, *end = batch_ + batchSize_; run != end; ++run) {
-            Store(rows[run->ball->centre * centrePitch + run->column], ring[run->position], run->count);
+            Store(rows[run->ball->center * centerPitch + run->column], ring[run->position], run->count);
             if (run->count < sampleNum && run->column == 0) run->ball->padding = ring.GetValue(run->position);
         }
         batchSize_ = 0;
@@ -104,7 +104,7 @@ public:
         AscendC::Duplicate(ring_[used_], ball.padding, width);
         Fence<HardEvent::V_MTE3>();
         for (; missing > 0; missing -= width) {
-            Store(rows_[ball.centre * centrePitch_ + (sampleNum_ - missing)], ring_[used_], Least(missing, width));
+            Store(rows_[ball.center * centerPitch_ + (sampleNum_ - missing)], ring_[used_], Least(missing, width));
         }
         used_ += RoundUp(width, BLOCK);
     }
@@ -133,7 +133,7 @@ private:
     LocalTensor<int32_t> ring_;
     GlobalTensor<int32_t> indices_, rows_;
     int32_t sampleNum_;
-    int64_t centrePitch_;
+    int64_t centerPitch_;
     int32_t used_ = 0;
     bool ringHasPadding_ = false;
     int32_t base_ = 0;

@@ -45,7 +45,7 @@ __aicore__ inline void SortSpans(const LocalTensor<int32_t>& offsets, const Loca
 }
 
 // Sorts ever shorter spans, each along the axis that is then widest: a k-d tree whose leaves are slabs.
-__aicore__ inline void OrderForSlabs(const LocalTensor<int32_t>& offsets, const Planes& centres, int32_t count,
+__aicore__ inline void OrderForSlabs(const LocalTensor<int32_t>& offsets, const Planes& centers, int32_t count,
                                      const Box& bounds, const LocalTensor<float>& work) {
     float extents[AXES];
     for (int32_t axis = 0; axis < AXES; ++axis) extents[axis] = bounds.high[axis] - bounds.low[axis];
@@ -53,7 +53,7 @@ __aicore__ inline void OrderForSlabs(const LocalTensor<int32_t>& offsets, const 
     while (span < count) span *= 4;
     for (; span >= SORT_RUN; span /= 4) {
         const int32_t widest = WidestAxis(extents);
-        SortSpans(offsets, centres[widest], count, span, work);
+        SortSpans(offsets, centers[widest], count, span, work);
         extents[widest] *= static_cast<float>(span / 4) / static_cast<float>(Least(span, count));
     }
 }

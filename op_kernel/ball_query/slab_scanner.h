@@ -24,22 +24,25 @@ public:
           bits_(bits),
           broadcast_{broadcast, SLAB * BLOCK} {}
 
-    // Returns how many of the balls became full.
-    __aicore__ inline int32_t Scan(int32_t first, int32_t count, const Points& points) {
+    // Turns to the slab of `count` balls from `first` on, none of them full.
+    __aicore__ inline void Open(int32_t first, int32_t count) {
         balls_ = group_.balls + first;
-        centres_ = {group_.centres.data[first], MAX_GROUP};
-        open_ = count;
+        centers_ = {group_.centers.data[first], MAX_GROUP};
+        size_ = open_ = count;
         for (int32_t i = 0; i < count; ++i) members_[i] = i;
+    }
+
+    __aicore__ inline int32_t OpenBalls() const { return open_; }
+
+    __aicore__ inline void Scan(const Points& points) {
         // A long list starts with short steps, for as long as they fill balls.
         bool isHopeful = points.count > 2 * BITS_PER_BLOCK && tiling_.sampleNum <= REPEAT;
         for (int32_t start = 0, width; start < points.count && open_ > 0; start += width) {
             const int32_t left = points.count - start, wereOpen = open_;
             width = isHopeful && open_ >= FEWEST_BUILT_ROWS ? Least(left, Pitch(open_)) : left;
-            Step({{points.planes.data[start], points.planes.pitch}, points.indices[start], points.base, width, false},
-                 count);
+            Step(points.Slice(start, width));
             isHopeful = open_ < wereOpen;
         }
-        return count - open_;
     }
 
 private:
@@ -49,10 +52,10 @@ private:
     __aicore__ inline static int32_t Pitch(int32_t rows) { return DISTANCES / BITS_PER_BLOCK / rows * BITS_PER_BLOCK; }
 
     // Tests the open balls against `points`, as many balls at a time as fit.
-    __aicore__ inline void Step(const Points& points, int32_t slabSize) {
+    __aicore__ inline void Step(const Points& points) {
         const int32_t width = points.count, pitch = RoundUp(width, BITS_PER_BLOCK), open = open_;
         const int32_t most = CeilDiv(open, CeilDiv(open, DISTANCES / pitch));
-        const bool byColumn = open == slabSize && most == open && ByColumn::IsCheaper(open, width);
+        const bool byColumn = open == size_ && most == open && ByColumn::IsCheaper(open, width);
         open_ = 0;
         for (int32_t first = 0; first < open; first += most) {
             const int32_t rows = Least(most, open - first);
@@ -60,9 +63,9 @@ private:
             const bool buildsRows = rows >= FEWEST_BUILT_ROWS && tiling_.sampleNum <= REPEAT;
             const int32_t cells = (rows - 1) * pitch + (buildsRows ? pitch : RoundUp(width, REPEAT));
             const LocalTensor<float> distances =
-                byColumn ? distances_.Compute(cells, ByColumn{points.planes, Broadcast(broadcast_, centres_, rows),
+                byColumn ? distances_.Compute(cells, ByColumn{points.planes, Broadcast(broadcast_, centers_, rows),
                                                               rows, width, pitch})
-                         : distances_.Compute(cells, ByRow{points.planes, centres_, members, rows, width, pitch});
+                         : distances_.Compute(cells, ByRow{points.planes, centers_, members, rows, width, pitch});
             if (buildsRows) builder_.AddMarkers(distances, rows, pitch, width, points.indices, points.base);
             MarkHits(bits_, distances, cells, tiling_);
             VectorBarrier();
@@ -105,7 +108,8 @@ private:
     Planes broadcast_;
     // The current slab.
     Ball* balls_ = nullptr;
-    Planes centres_;
+    Planes centers_;
+    int32_t size_ = 0;
     int32_t open_ = 0;       // balls that need more hits
     int32_t members_[SLAB];  // their places in the slab
 };

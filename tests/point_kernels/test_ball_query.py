@@ -13,15 +13,15 @@ from ascend3d.data import read_points
 from tests.point_kernels.calls import ARCHITECTURES, NOT_FINITE, query, spoil
 
 DTYPES = [np.float32, np.float16]
-PIECE_CENTRES = 27  # its place among the int16 of BallQueryTilingData
+PIECE_CENTERS = 27  # its place among the int16 of BallQueryTilingData
 
 
 def test_mmcv_vectors(shared_data, soc):
     for case in json.loads((shared_data / "vectors" / "ball_query.json").read_text())["cases"]:
-        xyz, centres = (torch.tensor(case["inputs"][name]) for name in ("xyz", "new_xyz"))
+        xyz, centers = (torch.tensor(case["inputs"][name]) for name in ("xyz", "new_xyz"))
         attributes = [case["params"][name] for name in ("min_radius", "max_radius", "nsample")]
         with ascend3d.simulate(soc):
-            indices = ascend3d.ball_query(xyz.mT, centres.transpose(0, 1), *attributes)
+            indices = ascend3d.ball_query(xyz.mT, centers.transpose(0, 1), *attributes)
         assert indices.transpose(0, 1).tolist() == case["expected"]["idx"]
 
 
@@ -36,8 +36,8 @@ def test_mmcv_vectors(shared_data, soc):
 )
 def test_real_scans(shared_data, soc, name, columns, radius, dtype):
     points = read_points(shared_data / "scans" / name, columns)[:, :3].astype(dtype)
-    centres = np.random.default_rng(0).choice(points, 150)
-    query(points.T[None], centres[:, None], 0.0, radius, 32, cores=4).check(soc)
+    centers = np.random.default_rng(0).choice(points, 150)
+    query(points.T[None], centers[:, None], 0.0, radius, 32, cores=4).check(soc)
 
 
 def cloud(rng, kind, shape):
@@ -60,10 +60,10 @@ def test_matches_golden(soc, dtype, seed):
     rng = np.random.default_rng(seed)
     clouds = rng.choice([1, 1, 2, 5])
     points = rng.choice([1, 7, 64, 256, 257, 512, 1025, 3000, 9001])
-    centres = rng.choice([1, 3, 8, 9, 17, 40, 130, 700]) // (1 if points < 9000 else clouds) or 1
+    centers = rng.choice([1, 3, 8, 9, 17, 40, 130, 700]) // (1 if points < 9000 else clouds) or 1
     kind = rng.choice(["lattice", "blob", "flat", "box", "in order", "one point"])
-    xyz, center_xyz = (cloud(rng, kind, (clouds, size, 3)) for size in (points, centres))
-    shared = min(points, centres) // 2
+    xyz, center_xyz = (cloud(rng, kind, (clouds, size, 3)) for size in (points, centers))
+    shared = min(points, centers) // 2
     center_xyz[:, :shared] = xyz[:, :shared]
     for array in (xyz, center_xyz):
         spoil(rng, array, rng.choice([0, 0, 0.01, 0.3]), [*NOT_FINITE, 6e4, -3e38])
@@ -87,7 +87,7 @@ def test_the_filter_loses_no_hit_to_rounding(soc, scale, offset):
 
 @pytest.mark.parametrize("soc", ARCHITECTURES)
 @pytest.mark.parametrize(
-    ("clouds", "points", "centres", "radius", "sample_num"),
+    ("clouds", "points", "centers", "radius", "sample_num"),
     [
         pytest.param(1, 70_001, 3, 0.7, 66_003, id="rows larger than UB"),
         pytest.param(2, 5, 4, 0.5, 5000, id="sample_num far above N"),
@@ -98,19 +98,19 @@ def test_the_filter_loses_no_hit_to_rounding(soc, scale, offset):
         pytest.param(0, 9, 5, 1.0, 4, id="no clouds"),
     ],
 )
-def test_sizes(soc, clouds, points, centres, radius, sample_num):
+def test_sizes(soc, clouds, points, centers, radius, sample_num):
     rng = np.random.default_rng(0)
     arrays = (
-        rng.random(shape, np.float32) for shape in [(clouds, 3, points), (centres, clouds, 3)]
+        rng.random(shape, np.float32) for shape in [(clouds, 3, points), (centers, clouds, 3)]
     )
     query(*arrays, 0.0, radius, sample_num).check(soc)
 
 
-def test_centres_loaded_in_pieces():
+def test_centers_loaded_in_pieces():
     rng = np.random.default_rng(0)
     arrays = (rng.random(shape, np.float32) for shape in [(1, 3, 9000), (4096, 1, 3)])
     call = query(*arrays, 0.0, 0.04, 5)
-    assert 0 < np.frombuffer(call.tiling("ascend910b").data, np.int16)[PIECE_CENTRES] < 4096
+    assert 0 < np.frombuffer(call.tiling("ascend910b").data, np.int16)[PIECE_CENTERS] < 4096
     call.check("ascend910b")
 
 

@@ -41,8 +41,8 @@ def calls():
     """Chips, and calls that between them reach every synchronisation where it matters."""
     rng = np.random.default_rng(0)
 
-    def balls(clouds, points, centres, radii, sample_num, cores, dtype=np.float32, nan=0.0):
-        shapes = (clouds, 3, points), (centres, clouds, 3)
+    def balls(clouds, points, centers, radii, sample_num, cores, dtype=np.float32, nan=0.0):
+        shapes = (clouds, 3, points), (centers, clouds, 3)
         arrays = (spoil(rng, rng.random(shape), nan).astype(dtype) for shape in shapes)
         return query(*arrays, *radii, sample_num, cores)
 

@@ -1,5 +1,5 @@
-#ifndef ASCEND3D_BALL_QUERY_CENTRE_LOADER_H
-#define ASCEND3D_BALL_QUERY_CENTRE_LOADER_H
+#ifndef ASCEND3D_BALL_QUERY_CENTER_LOADER_H
+#define ASCEND3D_BALL_QUERY_CENTER_LOADER_H
 
 #include "../common/compaction.h"
 #include "ball_query_tiling_data.h"
@@ -13,26 +13,26 @@ constexpr int32_t BALLAST = -1;
 
 // Brings a chunk of one cloud's centres from (M, B, 3) into planes of floats, behind the ballast.
 template <typename T>
-class CentreLoader {
+class CenterLoader {
 public:
     // `positions` holds 0, 1, 2, ...
-    __aicore__ inline CentreLoader(Arena& arena, GM_ADDR xyz, GM_ADDR centres, const BallQueryTilingData& tiling,
+    __aicore__ inline CenterLoader(Arena& arena, GM_ADDR xyz, GM_ADDR centers, const BallQueryTilingData& tiling,
                                    const LocalTensor<int32_t>& positions)
         : tiling_(tiling),
           xyz_(GlobalAt<T>(xyz)),
-          centres_(GlobalAt<T>(centres)),
+          centers_(GlobalAt<T>(centers)),
           positions_(positions),
           loadedPitch_(tiling.loadsAllClouds ? AXES * tiling.clouds : BLOCK_BYTES / sizeof(T)) {
-        planes_.pitch = tiling.ballast + RoundUp(tiling.chunkCentres, REPEAT);
+        planes_.pitch = tiling.ballast + RoundUp(tiling.chunkCenters, REPEAT);
         planes_.data = arena.Take<float>(CHUNK_PLANES * planes_.pitch);
-        loaded_ = arena.Take<T>(Greatest<uint32_t>(tiling.pieceCentres * loadedPitch_, SORT_BYTES / sizeof(T)));
+        loaded_ = arena.Take<T>(Greatest<uint32_t>(tiling.pieceCenters * loadedPitch_, SORT_BYTES / sizeof(T)));
     }
 
     // Starts loading; Unpack finishes.
     __aicore__ inline void Request(int32_t cloud, int32_t chunk) {
         cloud_ = cloud;
-        first_ = chunk * tiling_.chunkCentres;
-        count_ = Least<int32_t>(tiling_.chunkCentres, tiling_.centres - first_);
+        first_ = chunk * tiling_.chunkCenters;
+        count_ = Least<int32_t>(tiling_.chunkCenters, tiling_.centers - first_);
         RequestPiece(0);
 
         if (tiling_.ballast > 0) RequestBallast();
@@ -50,15 +50,15 @@ public:
             for (int32_t axis = 0; axis < AXES && ballast > 0; ++axis)
                 Widen(planes_[axis], LoadedBallast(axis), ballast);
         }
-        AscendC::Muls(offsets, positions_, static_cast<int32_t>(loadedPitch_ * sizeof(T)), tiling_.pieceCentres);
+        AscendC::Muls(offsets, positions_, static_cast<int32_t>(loadedPitch_ * sizeof(T)), tiling_.pieceCenters);
         VectorBarrier();
-        for (int32_t start = 0; start < count_; start += tiling_.pieceCentres) {
+        for (int32_t start = 0; start < count_; start += tiling_.pieceCenters) {
             if (start > 0) {
                 RequestPiece(start);
                 AscendC::SetFlag<HardEvent::MTE2_V>(EVENT_ID0);
                 AscendC::WaitFlag<HardEvent::MTE2_V>(EVENT_ID0);
             }
-            const int32_t count = Least<int32_t>(tiling_.pieceCentres, count_ - start);
+            const int32_t count = Least<int32_t>(tiling_.pieceCenters, count_ - start);
             for (int32_t axis = 0; axis < AXES; ++axis) {
                 const LocalTensor<float> to = planes_[axis][ballast + start];
                 Pick(IS_HALF ? As<T>(numbers) : As<T>(to), loaded_, offsets, count, axis);
@@ -82,8 +82,8 @@ private:
     static constexpr int32_t BALLAST_RUN = 16;  // consecutive points
 
     __aicore__ inline void RequestPiece(int32_t start) {
-        const int32_t count = Least<int32_t>(tiling_.pieceCentres, count_ - start);
-        const GlobalTensor<T> from = centres_[(int64_t(first_ + start) * tiling_.clouds + cloud_) * AXES];
+        const int32_t count = Least<int32_t>(tiling_.pieceCenters, count_ - start);
+        const GlobalTensor<T> from = centers_[(int64_t(first_ + start) * tiling_.clouds + cloud_) * AXES];
         Fence<HardEvent::V_MTE2>();
         if (tiling_.loadsAllClouds) return Load(loaded_, from, (count - 1) * loadedPitch_ + AXES);
         LoadRuns(loaded_, from, count, AXES, uint32_t(AXES) * tiling_.clouds);
@@ -108,7 +108,7 @@ private:
     }
 
     const BallQueryTilingData& tiling_;
-    GlobalTensor<T> xyz_, centres_;
+    GlobalTensor<T> xyz_, centers_;
     LocalTensor<int32_t> positions_;
     Planes planes_;
     LocalTensor<T> loaded_;  // a piece of the chunk
@@ -118,4 +118,4 @@ private:
 
 }  // namespace ascend3d::ball_query
 
-#endif  // ASCEND3D_BALL_QUERY_CENTRE_LOADER_H
+#endif  // ASCEND3D_BALL_QUERY_CENTER_LOADER_H
