@@ -14,8 +14,8 @@ from torch import Tensor
 from ascend3d.memory import host_zeros
 
 _SLAB_ELEMENTS = 1 << 20
-_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
-_HAS_BFLOAT16_DOT = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_HAS_BFLOAT16_DOT = _HAS_ONEDNN and torch.cpu._is_avx512_bf16_supported()
 
 
 def split_padding(padding: Sequence[int]) -> tuple[list[int], list[int]]:
@@ -40,18 +40,16 @@ def voxel_conv(
     """See `ascend3d.voxel_conv`. The tile and core caps concern the Ascend kernel alone."""
     native = _HAS_BFLOAT16_DOT and x.dtype == (x if bias is None else bias).dtype == torch.bfloat16
     dtype = torch.bfloat16 if native else torch.float32
-    # Widening copies anyway, so it may as well give the layout that spares PyTorch a reordering.
-    layout = torch.preserve_format
-    if x.dtype != dtype and weight[0, 0].numel() > 1:
-        layout = _CHANNELS_LAST.get(x.dim(), layout)
-    weight = weight.to(dtype, memory_format=layout)
+    weight = weight.to(dtype)
     bias = None if bias is None else bias.to(dtype).contiguous()
 
     def convolve(slab: Tensor, sides: Sequence[int]) -> Tensor:
         shared, surplus = split_padding(sides)
         slab = torch.constant_pad_nd(slab, surplus) if any(surplus) else slab
-        slab = slab.to(dtype, memory_format=layout)
-        if native:  # By name, because PyTorch's other routes round partial sums to bfloat16.
+        slab = slab.to(dtype)
+        # By name: PyTorch's other route rounds partial sums to bfloat16, and is several times
+        # slower on a thin 3-D slab, for which PyTorch would choose it.
+        if native or (_HAS_ONEDNN and slab.numel() >= _SLAB_ELEMENTS // 32):
             return torch.mkldnn_convolution(slab, weight, bias, shared, stride, dilation, groups)
         zeros = [0] * len(stride)
         return torch.convolution(slab, weight, bias, stride, shared, dilation, False, zeros, groups)
@@ -64,18 +62,26 @@ def voxel_conv(
     # Every slab reorders the weights again, and has to keep all threads busy.
     budget = max(_SLAB_ELEMENTS * torch.get_num_threads(), 4 * weight.numel())
     per_image = max(x.numel() // len(x), len(weight) * math.prod(size))
-    if per_image * len(x) <= 4 * budget:
+    if per_image * len(x) <= 2 * budget:
         return convolve(x, padding).to(x.dtype, memory_format=torch.contiguous_format).contiguous()
 
     y = host_zeros((len(x), len(weight), *size), x.dtype)
-    images, rows = max(budget // per_image, 1), max(size[0] * budget // per_image, 1)
+    # Cut the longest axis, where slabs overlap least, but not the last, whose runs are contiguous.
+    axis = max(range(max(len(size) - 1, 1)), key=size.__getitem__)
+    dim, sides = 2 + axis, list(padding)
+    images, rows = max(budget // per_image, 1), max(size[axis] * budget // per_image, 1)
     for image in range(0, len(x), images):
-        for row in range(0, size[0], rows):
-            first = row * stride[0] - padding[0]
-            end = first + (min(rows, size[0] - row) - 1) * stride[0] + reach[0]
-            low, high = max(first, 0), min(end, x.shape[2])
-            slab, sides = x[image : image + images, :, low:high], (low - first, end - high)
+        source, target = x[image : image + images], y[image : image + images]
+        for row in range(0, size[axis], rows):
+            count = min(rows, size[axis] - row)
+            first = row * stride[axis] - padding[2 * axis]
+            end = first + (count - 1) * stride[axis] + reach[axis]
+            low, high = max(first, 0), min(end, x.shape[dim])
             if low >= high:  # The slab lies wholly in the padding.
-                slab, sides = x.new_zeros(*slab.shape[:2], end - first, *x.shape[3:]), (0, 0)
-            y[image : image + images, :, row : row + rows] = convolve(slab, (*sides, *padding[2:]))
+                slab = x.new_zeros(*source.shape[:dim], end - first, *source.shape[dim + 1 :])
+                low, high = first, end
+            else:
+                slab = source.narrow(dim, low, high - low)
+            sides[2 * axis : 2 * axis + 2] = low - first, end - high
+            target.narrow(dim, row, count).copy_(convolve(slab, sides))
     return y
