@@ -58,26 +58,26 @@ private:
 
 // The differences of `count` points from one.
 struct DifferencesFrom {
-    const Point& centre;
+    const Point& center;
     const Planes& points;
     int32_t count;
 
     __aicore__ inline void operator()(int32_t axis, const LocalTensor<float>& to) const {
-        AscendC::Adds(to, points[axis], -centre.coordinates[axis], count);
+        AscendC::Adds(to, points[axis], -center.coordinates[axis], count);
     }
 };
 
 // A matrix of differences: a row of `width` points for each of `rows` centres, `pitch` apart. This takes
 // an instruction for each row, and the centres at the places `members`.
 struct ByRow {
-    Planes points, centres;
+    Planes points, centers;
     const int32_t* members;
     int32_t rows, width, pitch;
 
     __aicore__ inline void operator()(int32_t axis, const LocalTensor<float>& to) const {
-        const LocalTensor<float> coordinates = points[axis], centre = centres[axis];
+        const LocalTensor<float> coordinates = points[axis], center = centers[axis];
         for (int32_t row = 0; row < rows; ++row) {
-            AscendC::Adds(to[row * pitch], coordinates, -centre.GetValue(members[row]), width);
+            AscendC::Adds(to[row * pitch], coordinates, -center.GetValue(members[row]), width);
         }
     }
 };
@@ -86,23 +86,23 @@ struct ByRow {
 
 // The same matrix with an instruction for each column of REPEAT points, from centres that Broadcast prepared.
 struct ByColumn {
-    Planes points, centres;
+    Planes points, centers;
     int32_t rows, width, pitch;
 
     __aicore__ inline static bool IsCheaper(int32_t rows, int32_t width) { return CeilDiv(width, REPEAT) + 1 < rows; }
 
     __aicore__ inline void operator()(int32_t axis, const LocalTensor<float>& to) const {
         const AscendC::BinaryRepeatParams strides(1, 1, 0, pitch / BLOCK, 0, 1);
-        const LocalTensor<float> coordinates = points[axis], blocks = centres[axis];
+        const LocalTensor<float> coordinates = points[axis], blocks = centers[axis];
         for (int32_t at = 0; at < width; at += REPEAT)
             AscendC::Sub(to[at], coordinates[at], blocks, REPEAT, rows, strides);
     }
 };
 
 // Gives each coordinate of `count` centres a block of its own.
-__aicore__ inline const Planes& Broadcast(const Planes& blocks, const Planes& centres, int32_t count) {
+__aicore__ inline const Planes& Broadcast(const Planes& blocks, const Planes& centers, int32_t count) {
     for (int32_t axis = 0; axis < AXES; ++axis)
-        AscendC::Brcb(blocks[axis], centres[axis], CeilDiv(count, BLOCK), {1, 8});
+        AscendC::Brcb(blocks[axis], centers[axis], CeilDiv(count, BLOCK), {1, 8});
     return blocks;
 }
 
