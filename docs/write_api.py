@@ -20,8 +20,8 @@ MODULES = (
 INTRODUCTION = """# API reference
 
 Each public name, its parameters and what it is for. `help()` on any of them gives the full
-contract: shapes, dtypes, order, ties and errors. `ascend3d.golden` has a NumPy model of each
-operator under the operator's name.
+contract: shapes, dtypes, order, ties and errors. `ascend3d.golden` has NumPy models under
+the names of the functions that they judge.
 """
 
 
