@@ -112,3 +112,22 @@ def test_cut_and_missing_files(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match=r"grid\.safetensors"):
             fvdb.load(path)
+
+
+def test_a_version_1_file_opens_whole(tmp_path):
+    """Spelled out, not written by `save`: users' files pin these names and this row order."""
+    ijk = [[-5000, 0, 0], [-1, 2, 3], [0, 7, 0], [1, 0, 0], [0, 0, 8], [0, 0, 128], [4096, 0, 0]]
+    tensors = {
+        "offsets": torch.tensor([0, 0, 7]),
+        "ijk": torch.tensor(ijk, dtype=torch.int32),
+        "voxel_sizes": torch.tensor([[1, 1, 1], [0.5, 0.25, 2]], dtype=torch.float64),
+        "origins": torch.tensor([[0, 0, 0], [10, 20, 30]], dtype=torch.float64),
+        "data": torch.arange(7.0)[:, None],
+    }
+    path = tmp_path / "scene.safetensors"
+    safetensors.torch.save_file(tensors, path, {"format": "ascend3d.sparse", "version": "1"})
+    x = fvdb.load(path)
+    assert x.grid.lshape == [0, 7]
+    assert x.grid.ijk.jdata.tolist() == ijk
+    assert x.jdata.flatten().tolist() == list(range(7))
+    assert x.grid.grid_to_world(x.grid.ijk.float()).jdata[1].tolist() == [9.5, 20.5, 36]
