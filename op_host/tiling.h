@@ -55,6 +55,8 @@ struct Tiling {
     }
 };
 
+inline int64_t CeilDiv(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+
 }  // namespace ascend3d
 
 // op_host/<name>/<name>_tiling.cpp defines ascend3d::<name>::Tile, which callers declare with this.

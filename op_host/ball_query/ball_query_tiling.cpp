@@ -13,8 +13,6 @@ namespace {
 constexpr int64_t BLOCK_BYTES = 32;
 constexpr int64_t REPEAT = 64;
 
-int64_t CeilDiv(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
-
 void SetThresholds(BallQueryTilingData& data, float minRadius, float maxRadius) {
     data.innerSquared = minRadius * minRadius;
     // "Below the square, or zero" is "up to the float before the square", also where the square underflows.

@@ -13,8 +13,6 @@ constexpr int64_t BLOCK = 8;
 constexpr int64_t REPEAT = 64;
 constexpr int64_t MAX_POINTS = int64_t(1) << 30;  // so that an index, as the bits of a float, can be sorted
 
-int64_t CeilDiv(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
-
 struct Plan {
     FurthestPointSampleTilingData data;
     uint64_t key;
