@@ -41,7 +41,6 @@ enum class Op : uint8_t {
     L1ToL0b,
     L1ToBias,
     L0cToL1,
-    L0cToUb,
     Fill,  // a constant into L1, L0A or L0B
     Load3dToL0a,
     Load3dToL0b,

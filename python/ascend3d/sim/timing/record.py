@@ -23,7 +23,7 @@ OPS = (
     *("Scalar", "Configure", "LoadUb", "StoreUb", "LoadGm", "StoreGm", "FlushCache", "ReadVector"),
     *("Signal", "Wait", "Barrier", "SyncAll"),
     *("GmToUb", "GmToL1", "GmToL1Nz", "UbToGm", "L0cToGm"),
-    *("UbToUb", "UbToL1", "L1ToL0a", "L1ToL0b", "L1ToBias", "L0cToL1", "L0cToUb", "Fill"),
+    *("UbToUb", "UbToL1", "L1ToL0a", "L1ToL0b", "L1ToBias", "L0cToL1", "Fill"),
     *("Load3dToL0a", "Load3dToL0b", "Mmad"),
     *("Arithmetic", "MinMax", "Logic", "Axpy", "MulAdd", "Duplicate", "Compare", "Select"),
     *("CastFloat", "CastInteger", "Divide", "ReduceRepeat", "ReduceBlock", "ReducePair"),

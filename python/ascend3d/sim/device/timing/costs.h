@@ -137,7 +137,6 @@ public:
                 return load(instruction, model_.bias_rate);
             case Op::UbToL1:
             case Op::L0cToL1:
-            case Op::L0cToUb:
                 return load(instruction, model_.l0c_rate);
             case Op::Load3dToL0a:
             case Op::Load3dToL0b:
